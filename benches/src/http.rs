@@ -1,0 +1,119 @@
+//! A lean HTTP/1.1 client, so that the machine's time goes to the server.
+
+use std::io::Write;
+
+use anyhow::{Context, ensure};
+use memchr::memmem;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::load::Client;
+use crate::workload::Command;
+
+pub struct Connection {
+    socket: TcpStream,
+    key: String,
+    buffer: Vec<u8>,
+}
+
+pub struct Request<'a> {
+    pub method: &'a str,
+    pub path: &'a str,
+    pub subject: &'a str,
+    pub idempotency_key: &'a str,
+    pub body: &'a str,
+}
+
+impl<'a> Request<'a> {
+    pub fn get(path: &'a str, subject: &'a str) -> Self {
+        Self { method: "GET", path, subject, idempotency_key: "none", body: "" }
+    }
+}
+
+impl Connection {
+    pub async fn open(address: &str, key: &str) -> anyhow::Result<Self> {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        Ok(Self { socket, key: key.to_owned(), buffer: Vec::with_capacity(4096) })
+    }
+
+    async fn send(
+        &mut self,
+        Request { method, path, subject, idempotency_key, body }: Request<'_>,
+    ) -> anyhow::Result<()> {
+        self.buffer.clear();
+        write!(
+            self.buffer,
+            "{method} {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\
+             X-Hermes-Tenant-Identity: slot-1\r\nX-Hux-Subject: {subject}\r\nX-Hux-Surface: chat\r\n\
+             Idempotency-Key: {idempotency_key}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            self.key,
+            body.len(),
+        )?;
+        self.socket.write_all(&self.buffer).await?;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    async fn receive(&mut self) -> anyhow::Result<()> {
+        ensure!(self.socket.read_buf(&mut self.buffer).await? > 0, "the server closed the connection");
+        Ok(())
+    }
+
+    /// Gives the reply's body, if it has the status.
+    pub async fn call(&mut self, request: Request<'_>, status: u16) -> anyhow::Result<&[u8]> {
+        self.send(request).await?;
+        let (code, body) = loop {
+            self.receive().await?;
+            let mut headers = [httparse::EMPTY_HEADER; 16];
+            let mut head = httparse::Response::new(&mut headers);
+            if let httparse::Status::Complete(start) = head.parse(&self.buffer)? {
+                let length =
+                    head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+                let length: usize =
+                    str::from_utf8(length.context("the reply has no length")?.value)?.parse()?;
+                break (head.code, start..start + length);
+            }
+        };
+        while self.buffer.len() < body.end {
+            self.receive().await?;
+        }
+        let body = &self.buffer[body];
+        ensure!(code == Some(status), "status {code:?}: {}", String::from_utf8_lossy(body));
+        Ok(body)
+    }
+
+    /// Reads a stream until it has given `count` events.
+    pub async fn read_events(&mut self, request: Request<'_>, count: u64) -> anyhow::Result<()> {
+        const DATA: &[u8] = b"\ndata: {";
+        self.send(request).await?;
+        self.buffer.reserve(1 << 20);
+        let mut seen = 0;
+        while seen < count {
+            self.receive().await?;
+            seen += memmem::find_iter(&self.buffer, DATA).count() as u64;
+            self.buffer.drain(..self.buffer.len().saturating_sub(DATA.len() - 1));
+        }
+        ensure!(seen == count, "the stream gave {seen} events of {count}");
+        Ok(())
+    }
+}
+
+impl Client for Connection {
+    async fn append(
+        &mut self,
+        Command { subject, conversation, idempotency_key, event }: Command,
+    ) -> anyhow::Result<()> {
+        let path = format!("/hux/v1/conversations/{conversation}/events");
+        let request = Request {
+            method: "POST",
+            path: &path,
+            subject: &subject,
+            idempotency_key: &idempotency_key,
+            body: event,
+        };
+        let reply = self.call(request, 201).await?;
+        ensure!(memmem::find(reply, br#""seq":"#).is_some(), "the reply has no seq");
+        Ok(())
+    }
+}

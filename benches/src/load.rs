@@ -1,0 +1,70 @@
+//! A closed loop: each client sends a command, checks the reply, and sends the next.
+
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use tokio::task::JoinSet;
+
+use crate::workload::Command;
+
+/// Lets a system's background work end before the next one is measured.
+const SETTLE: Duration = Duration::from_millis(500);
+
+pub trait System {
+    type Client: Client;
+
+    async fn connect(&self) -> anyhow::Result<Self::Client>;
+
+    /// How many events it holds.
+    async fn count(&mut self) -> anyhow::Result<u64>;
+}
+
+pub trait Client: Send + 'static {
+    /// Fails unless the reply says that the event was appended.
+    fn append(&mut self, command: Command) -> impl Future<Output = anyhow::Result<()>> + Send;
+}
+
+pub struct Run {
+    pub rate: f64,
+    pub p99: Duration,
+}
+
+impl Run {
+    pub fn median(mut runs: Vec<Run>) -> Option<Run> {
+        runs.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+        let middle = runs.len() / 2;
+        runs.into_iter().nth(middle)
+    }
+}
+
+pub async fn run(system: &mut impl System, clients: usize, length: Duration) -> anyhow::Result<Run> {
+    let before = system.count().await?;
+    let mut connected = Vec::new();
+    for _ in 0..clients {
+        connected.push(system.connect().await?);
+    }
+    let (started, mut loops) = (Instant::now(), JoinSet::new());
+    for mut client in connected {
+        loops.spawn(async move {
+            let mut latencies = Vec::new();
+            while started.elapsed() < length {
+                let (command, sent) = (Command::random(), Instant::now());
+                client.append(command).await?;
+                latencies.push(sent.elapsed());
+            }
+            anyhow::Ok(latencies)
+        });
+    }
+    let mut latencies = loops.join_all().await.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat();
+    let rate = latencies.len() as f64 / started.elapsed().as_secs_f64();
+
+    let stored = system.count().await? - before;
+    ensure!(
+        stored == latencies.len() as u64,
+        "{} commands were acknowledged, and {stored} stored",
+        latencies.len()
+    );
+    tokio::time::sleep(SETTLE).await;
+    latencies.sort_unstable();
+    Ok(Run { rate, p99: latencies[latencies.len() * 99 / 100] })
+}

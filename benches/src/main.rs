@@ -1,0 +1,105 @@
+//! Measures Docket beside PostgreSQL and Redis in one run. `docs/performance.md` has the method.
+
+mod docket;
+mod http;
+mod load;
+mod postgres;
+mod process;
+mod redis;
+mod workload;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use crate::docket::Docket;
+use crate::load::Run;
+use crate::postgres::Postgres;
+use crate::redis::Redis;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Single durable commands, beside the peers
+    Commands,
+    /// Batches, catch-up, pages, replay, export and verify
+    Bulk,
+}
+
+#[derive(Parser)]
+struct Options {
+    /// The parts to run
+    #[arg(default_values = ["commands", "bulk"])]
+    parts: Vec<Part>,
+    /// The numbers of clients
+    #[arg(long, value_delimiter = ',', default_values = ["1", "16", "64"])]
+    clients: Vec<usize>,
+    /// The length of one round
+    #[arg(long, default_value_t = 5)]
+    seconds: u64,
+    /// Each figure is the median of this many rounds
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// How many events the bulk part writes
+    #[arg(long, default_value_t = 1_000_000)]
+    events: u64,
+    /// Leave the peers out
+    #[arg(long)]
+    alone: bool,
+    /// The binary to measure [default: a release build of this checkout]
+    #[arg(long)]
+    docket: Option<PathBuf>,
+    /// Run as the HTTP front of the Redis at this port
+    #[arg(long, hide = true)]
+    redis_front: Option<u16>,
+}
+
+fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    if let Some(port) = options.redis_front {
+        return redis::serve_front(port);
+    }
+    let binary = options.docket.clone().map_or_else(docket::build, Ok)?;
+    // One thread, since the clients share the machine with what they measure.
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        if options.parts.contains(&Part::Commands) {
+            commands(&options, Docket::start(&binary)?).await?;
+        }
+        if options.parts.contains(&Part::Bulk) {
+            Docket::start(&binary)?.bulk(options.events).await?;
+        }
+        Ok(())
+    })
+}
+
+async fn commands(options: &Options, mut docket: Docket) -> anyhow::Result<()> {
+    let mut peers =
+        if options.alone { None } else { Some((Postgres::start().await?, Redis::start().await?)) };
+    if let Some((postgres, redis)) = &peers {
+        println!("{}; {}\n", postgres.version, redis.version);
+    }
+    println!("| clients | Docket | p99 | PostgreSQL | p99 | Redis | p99 | × PostgreSQL | × Redis |");
+    println!("|---|---|---|---|---|---|---|---|---|");
+    let length = Duration::from_secs(options.seconds);
+    for &clients in &options.clients {
+        let mut runs: [Vec<Run>; 3] = Default::default();
+        // Taking turns spreads the machine's moods over all three.
+        for _ in 0..options.rounds {
+            runs[0].push(load::run(&mut docket, clients, length).await?);
+            if let Some((postgres, redis)) = &mut peers {
+                runs[1].push(load::run(postgres, clients, length).await?);
+                runs[2].push(load::run(redis, clients, length).await?);
+            }
+        }
+        let medians: Vec<Run> = runs.into_iter().filter_map(Run::median).collect();
+        let figures =
+            medians.iter().map(|run| format!(" {:.0} | {:.1} ms |", run.rate, run.p99.as_secs_f64() * 1e3));
+        let ratios = medians.iter().skip(1).map(|peer| format!(" {:.2} |", medians[0].rate / peer.rate));
+        println!("| {clients} |{}", figures.chain(ratios).collect::<String>());
+    }
+    println!();
+    Ok(())
+}

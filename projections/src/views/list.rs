@@ -1,0 +1,110 @@
+//! Lists of log positions that only grow.
+
+use std::ops::Range;
+
+use super::{Key, KeyPart, Space, ViewError, Views, ViewsMut};
+
+/// Positions in a row. Packing them makes a push rewrite one row, where it would add one.
+const BLOCK: u64 = 32;
+
+/// Rising log positions, indexed from 0. The list's own row holds its length and the positions
+/// that do not yet fill a block; each full block has a row of its own.
+#[derive(Clone, Debug)]
+pub struct List(Key);
+
+impl List {
+    pub(crate) fn at(space: Space, key: impl KeyPart) -> Self {
+        Self(Key::new(space, key))
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn len(&self, views: &dyn Views) -> Result<u64, ViewError> {
+        Ok(views.get(&self.0)?.and_then(|row| numbers(&row).next()).unwrap_or(0))
+    }
+
+    pub(crate) fn push(&self, views: &mut dyn ViewsMut, position: u64) -> Result<(), ViewError> {
+        let old = views.get(&self.0)?;
+        let old = old.as_deref().unwrap_or(&[0; 8]);
+        let len = numbers(old).next().ok_or_else(torn)? + 1;
+        let mut row = [&len.to_le_bytes(), &old[8..], &position.to_le_bytes()].concat();
+        if len.is_multiple_of(BLOCK) {
+            views.set(&self.0.then(len / BLOCK - 1), Some(row.split_off(8)));
+        }
+        views.set(&self.0, Some(row));
+        views.grew(self);
+        Ok(())
+    }
+
+    /// The positions at those of `indexes` that the list has.
+    pub fn slice(&self, views: &dyn Views, indexes: Range<u64>) -> Result<Vec<u64>, ViewError> {
+        let Some(row) = views.get(&self.0)? else { return Ok(Vec::new()) };
+        let len = numbers(&row).next().ok_or_else(torn)?;
+        let (start, end) = (indexes.start, indexes.end.min(len));
+        if start >= end {
+            return Ok(Vec::new());
+        }
+        let mut positions = Vec::new();
+        for block in start / BLOCK..end.div_ceil(BLOCK) {
+            if block == len / BLOCK {
+                positions.extend(numbers(&row).skip(1));
+            } else {
+                positions.extend(numbers(&views.get(&self.0.then(block))?.ok_or_else(torn)?));
+            }
+        }
+        let first = (start % BLOCK) as usize;
+        positions.get(first..first + (end - start) as usize).map(<[u64]>::to_vec).ok_or_else(torn)
+    }
+
+    /// The index of the first position above `position`.
+    pub fn index_after(&self, views: &dyn Views, position: u64) -> Result<u64, ViewError> {
+        let (mut low, mut high) = (0, self.len(views)?);
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.slice(views, middle..middle + 1)?[0] <= position {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+}
+
+fn numbers(row: &[u8]) -> impl Iterator<Item = u64> {
+    row.as_chunks().0.iter().copied().map(u64::from_le_bytes)
+}
+
+fn torn() -> ViewError {
+    ViewError("a list is torn".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::views::MemoryViews;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn behaves_as_a_vector(len in 0..140u64, start in 0..150u64, count in 0..150u64, after in 0..450u64) {
+            let (list, neighbour) = (List::at(Space::ByFamily, "a"), List::at(Space::ByFamily, "a\0"));
+            let model: Vec<u64> = (1..=len).map(|n| n * 3).collect();
+            let mut views = MemoryViews::new();
+            for position in &model {
+                list.push(&mut views, *position).unwrap();
+                neighbour.push(&mut views, position + 1).unwrap();
+            }
+            let expected: Vec<u64> = model.iter().copied().skip(start as usize).take(count as usize).collect();
+            prop_assert_eq!(list.len(&views).unwrap(), len);
+            prop_assert_eq!(list.slice(&views, start..start + count).unwrap(), expected);
+            prop_assert_eq!(list.index_after(&views, after).unwrap(), model.partition_point(|p| *p <= after) as u64);
+        }
+    }
+}

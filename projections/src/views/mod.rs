@@ -1,0 +1,66 @@
+//! Views are rows of bytes in one key space. [`Row`], [`Rows`] and [`List`] give them types.
+
+mod key;
+mod list;
+mod row;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use docket_contracts::{Code, Error};
+
+pub use key::{Key, KeyPart, Space};
+pub use list::List;
+pub use row::{Row, Rows};
+
+/// A key and its value.
+pub type RawRow = (Vec<u8>, Vec<u8>);
+
+pub trait Views {
+    fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError>;
+
+    /// The first rows of a range, which must lie in one sorted [`Space`].
+    fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError>;
+}
+
+pub trait ViewsMut: Views {
+    /// Sets a row, or with no value removes it.
+    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>);
+
+    /// Hears that a list has grown, so that those who follow it can be woken.
+    fn grew(&mut self, _list: &List) {}
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the views are unusable: {0}")]
+pub struct ViewError(pub String);
+
+impl From<ViewError> for Error {
+    fn from(error: ViewError) -> Self {
+        Code::Internal.because(format!("{error}; `docket replay` rebuilds them"))
+    }
+}
+
+/// Views in memory, for programs that fold an export and for tests.
+pub type MemoryViews = BTreeMap<Vec<u8>, Vec<u8>>;
+
+impl Views for MemoryViews {
+    fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
+        Ok(BTreeMap::get(self, key).map(Cow::from))
+    }
+
+    fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError> {
+        let rows = self.range(keys.start.to_vec()..keys.end.to_vec()).take(limit);
+        Ok(rows.map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
+}
+
+impl ViewsMut for MemoryViews {
+    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>) {
+        match value {
+            Some(value) => self.insert(key.to_vec(), value),
+            None => self.remove(key),
+        };
+    }
+}

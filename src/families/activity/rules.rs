@@ -1,0 +1,130 @@
+//! How a posted event becomes a record, and a record an event.
+
+use std::io::Write;
+
+use docket_contracts::activity::{NewEvent, PostedKind};
+use docket_contracts::identity::Token;
+use docket_contracts::{Code, Error, Id};
+use docket_projections::activity::{self, Appended};
+
+use crate::operation::json::{Json, write_string};
+use crate::operation::{Caller, Decision, scrub};
+use crate::store::log::Entry;
+use crate::store::{Extras, Store, StoreError};
+
+pub const IF_MATCH: &str = "The last `seq` that the caller saw; 0 for none.";
+
+/// An event that is checked and scrubbed, and has yet to get its place.
+pub struct Draft {
+    kind: PostedKind,
+    turn: Option<u64>,
+    run_id: Option<Id>,
+    correlation_id: Option<Token>,
+    /// A JSON object of all that a person or a model wrote.
+    content: Vec<u8>,
+}
+
+impl Draft {
+    /// `json` is the event as it was sent; `field` gives the name of one of its fields in the request.
+    pub fn new(
+        caller: &Caller,
+        event: NewEvent,
+        mut json: Json,
+        field: impl Fn(&str) -> String,
+    ) -> Result<Self, Error> {
+        if event.summary.is_empty() {
+            return Err(Code::Unprocessable.at(&field("summary"), "must not be empty"));
+        }
+        let (kept, dropped): (Vec<_>, Vec<_>) = match json.take("detail") {
+            Json::Null => Default::default(),
+            Json::Object(members) => {
+                members.into_iter().partition(|(key, _)| event.kind.detail_keys().contains(&&**key))
+            }
+            _ => return Err(Code::Unprocessable.at(&field("detail"), "must be an object")),
+        };
+        let evidence = event.evidence.iter().flatten().map(|evidence| {
+            let fields = [
+                ("kind", Some(evidence.kind.as_str())),
+                ("id", Some(&evidence.id)),
+                ("hash", evidence.hash.as_deref()),
+            ];
+            Json::Object(
+                fields
+                    .into_iter()
+                    .filter_map(|(key, text)| Some((key.into(), Json::String(text?.into()))))
+                    .collect(),
+            )
+        });
+        let mut written = [
+            Json::String(event.summary.as_str().into()),
+            Json::Object(kept),
+            Json::Array(evidence.collect()),
+            Json::Array(dropped.into_iter().map(|(key, _)| Json::String(key)).collect()),
+        ];
+        let scrubbed: u64 = written.iter_mut().map(scrub::value).sum();
+        let [summary, detail, evidence, dropped] = written;
+        let redaction =
+            Json::object([("dropped", dropped), ("scrubbed", Json::Number(scrubbed.to_string().into()))]);
+
+        let mut content = Vec::with_capacity(512);
+        Json::object([
+            ("summary", summary),
+            ("detail", detail),
+            ("evidence", evidence),
+            ("redaction", redaction),
+        ])
+        .write(&mut content);
+        let correlation_id = event.correlation_id.filter(|_| !caller.correlated_by_header);
+        Ok(Self { kind: event.kind, turn: event.turn, run_id: event.run_id, correlation_id, content })
+    }
+
+    /// Appends it to the conversation, and gives its position.
+    pub fn append(self, conversation: &Id, decision: &mut Decision) -> Result<u64, Error> {
+        let owner = decision.caller.identity();
+        let head_seq = activity::conversation_events(owner, conversation).len(decision.views())?;
+        decision.check_revision(head_seq)?;
+        let key = decision.content_key(&activity::content_key(owner, conversation))?;
+        let event = Appended {
+            id: decision.transaction.new_id("evt"),
+            conversation_id: conversation.clone(),
+            seq: head_seq + 1,
+            kind: self.kind.as_str().into(),
+            turn: self.turn,
+            run_id: self.run_id,
+        };
+        let extras = Extras {
+            content: Some((key, &self.content)),
+            correlation_id: self.correlation_id.as_deref(),
+            erases: Vec::new(),
+        };
+        decision.append(&event, extras)
+    }
+}
+
+/// Writes a `hux.event.v1`: the envelope's public part, then the record's data, then its content.
+pub fn render(store: &Store, entry: &Entry, out: &mut Vec<u8>) -> Result<(), StoreError> {
+    let record = entry.record()?;
+    write!(
+        out,
+        r#"{{"schema":"hux.event.v1","position":{},"at":"{}","correlation_id":"#,
+        record.position, record.at
+    )
+    .expect("a vector takes any write");
+    write_string(&record.correlation_id, out);
+    out.extend_from_slice(br#","identity":"#);
+    out.extend_from_slice(record.identity.map_or("null", |identity| identity.get()).as_bytes());
+    splice(record.data.get().as_bytes(), out);
+    match record.content.map(|content| store.content(entry, &content)).transpose()? {
+        Some(Ok(content)) => splice(content.bytes(), out),
+        Some(Err(_erased_at)) => splice(br#"{"erased":true}"#, out),
+        None => {}
+    }
+    out.push(b'}');
+    Ok(())
+}
+
+/// Adds the members of a JSON object to the one that is being written.
+fn splice(object: &[u8], out: &mut Vec<u8>) {
+    out.push(b',');
+    out.extend_from_slice(&object[1..object.len() - 1]);
+}

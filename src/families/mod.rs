@@ -1,0 +1,6 @@
+//! The operations, one to a file, grouped by what they work on.
+
+pub mod access;
+pub mod activity;
+pub mod foundation;
+pub mod log;

@@ -1,0 +1,12 @@
+//! Docket: an event-sourced command processor for teams that let AI agents act for them.
+//!
+//! Imports point one way: [`surfaces`] to [`pipeline`] to [`families`] to [`operation`] to
+//! [`store`]. `docs/architecture.md` follows a request through them.
+
+pub mod families;
+pub mod instance;
+pub mod operation;
+pub mod pipeline;
+pub mod settings;
+pub mod store;
+pub mod surfaces;

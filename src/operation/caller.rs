@@ -1,0 +1,61 @@
+//! Who a request is from.
+
+use std::sync::Arc;
+
+use docket_contracts::access::{Key, Scope};
+use docket_contracts::identity::{Actor, ActorType, Identity};
+use docket_contracts::{Code, Error};
+use docket_log_format::Hash;
+use uuid::Uuid;
+
+use crate::store::Author;
+
+pub struct Caller {
+    pub key: Arc<Key>,
+    /// The hash of the key's secret, by which it is looked up again.
+    pub key_hash: Hash,
+    pub author: Author,
+    /// Whether the correlation id is from the header, which wins over any in the body.
+    pub correlated_by_header: bool,
+}
+
+impl Caller {
+    /// The HUX identity, which the pipeline has established for every HUX operation.
+    pub fn identity(&self) -> &Identity {
+        self.author.identity().expect("only HUX operations ask for the identity")
+    }
+
+    /// Refuses a key that is confined to another conversation.
+    pub fn admit(&self, conversation: &str) -> Result<(), Error> {
+        match &self.key.conversation_id {
+            Some(only) if **only != *conversation => Err(self.confined()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn confined(&self) -> Error {
+        let only = self.key.conversation_id.as_deref().unwrap_or_default();
+        Code::Forbidden.because(format!("this key is confined to the conversation {only}"))
+    }
+
+    pub fn require(&self, scope: Scope) -> Result<(), Error> {
+        if self.key.has(scope) {
+            return Ok(());
+        }
+        Err(Code::Forbidden
+            .because(format!("this key lacks the scope {scope}"))
+            .with("scope", scope.as_str()))
+    }
+}
+
+pub fn new_correlation_id() -> String {
+    let millis = jiff::Timestamp::now().as_millisecond() as u64;
+    let id = uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid();
+    id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+}
+
+/// The author of what the server does by itself.
+pub fn system_author(for_owner: Option<Identity>) -> Author {
+    let actor = Actor { kind: ActorType::Service, id: "svc-docket".parse().expect("it is an id") };
+    Author::new(new_correlation_id(), &actor, for_owner)
+}

@@ -1,0 +1,72 @@
+//! What an operation has to hand while it decides.
+
+use docket_contracts::{Code, Error};
+use docket_projections::Event;
+use docket_projections::audit::Claim;
+use docket_projections::views::{Row, Views};
+
+use super::Caller;
+use crate::store::{Extras, Transaction};
+
+pub struct Decision<'a, 'state> {
+    pub transaction: &'a mut Transaction<'state>,
+    pub caller: &'a Caller,
+    action: &'static str,
+    if_match: Option<u64>,
+    /// The idempotency keys that this decision uses up.
+    pub(super) claims: Vec<Claim>,
+    /// The key of the content that the request holds, under which its fingerprint is made.
+    pub(super) content_key: Option<u64>,
+}
+
+impl<'a, 'state> Decision<'a, 'state> {
+    pub fn new(
+        transaction: &'a mut Transaction<'state>,
+        caller: &'a Caller,
+        action: &'static str,
+        if_match: Option<u64>,
+    ) -> Self {
+        Self { transaction, caller, action, if_match, claims: Vec::new(), content_key: None }
+    }
+
+    /// The action and the claims for the audit record.
+    pub fn finish(self) -> (&'static str, Vec<Claim>) {
+        (self.action, self.claims)
+    }
+
+    /// Names the action more closely, where an auditor would want to tell two uses apart.
+    pub fn audit_as(&mut self, action: &'static str) {
+        self.action = action;
+    }
+
+    pub fn views(&self) -> &dyn Views {
+        self.transaction.views()
+    }
+
+    /// The position of the newest record.
+    pub fn position(&self) -> u64 {
+        self.transaction.head().position
+    }
+
+    /// Holds the request to its `If-Match`, if it sent one. Only the first call compares.
+    pub fn check_revision(&mut self, actual: u64) -> Result<(), Error> {
+        match self.if_match.take() {
+            Some(expected) if expected != actual => Err(Code::Conflict
+                .because(format!("If-Match expects {expected}, and it is now {actual}"))
+                .with("expected", expected)
+                .with("revision", actual)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The content key that `holder` names, or a fresh one if it has none that is alive.
+    pub fn content_key(&mut self, holder: &Row<u64>) -> Result<u64, Error> {
+        let in_use = holder.get(self.views())?;
+        Ok(*self.content_key.insert(self.transaction.content_key(in_use)?))
+    }
+
+    /// Appends a record in the caller's name, and gives its position.
+    pub fn append(&mut self, event: &impl Event, extras: Extras) -> Result<u64, Error> {
+        Ok(self.transaction.append(&self.caller.author, event, extras)?)
+    }
+}

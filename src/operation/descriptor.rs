@@ -1,0 +1,114 @@
+//! What routing, authorization, `/capabilities` and `/openapi.json` know of an operation.
+
+use docket_contracts::access::Scope;
+use docket_contracts::cards::Card;
+
+pub const BODY_LIMIT: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Get,
+    Post,
+    Delete,
+}
+
+impl Method {
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Get => "GET",
+            Self::Post => "POST",
+            Self::Delete => "DELETE",
+        }
+    }
+}
+
+/// Who may call an operation. There is no default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Any HUX caller, worker trust included.
+    AnyHop(Reach),
+    /// Router and relay trust.
+    TrustedHop(Reach),
+    /// A key with this scope. It needs no HUX identity.
+    Scope(Scope),
+}
+
+/// How much of an owner's data an operation touches, for keys that are confined to a conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Nothing,
+    /// One conversation, which the operation passes to [`super::Caller::admit`].
+    Conversation,
+    /// More than that, so confined keys are refused.
+    Owner,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Descriptor {
+    /// Its name in audit records, metrics and OpenAPI.
+    pub action: &'static str,
+    pub method: Method,
+    pub path: &'static str,
+    pub access: Access,
+    pub card: Option<Card>,
+    /// Answers even when its card is off.
+    pub always_on: bool,
+    /// The most bytes that its body may have; none if it takes no body.
+    pub body_limit: Option<usize>,
+    /// Answers 201 when it appends a record.
+    pub creates: bool,
+    /// What `If-Match` is compared with, if it takes the header.
+    pub if_match: Option<&'static str>,
+    pub help: &'static str,
+}
+
+impl Descriptor {
+    pub const fn new(action: &'static str, method: Method, path: &'static str, access: Access) -> Self {
+        let (card, body_limit, if_match) = (None, None, None);
+        Self {
+            action,
+            method,
+            path,
+            access,
+            card,
+            always_on: false,
+            body_limit,
+            creates: false,
+            if_match,
+            help: "",
+        }
+    }
+
+    pub const fn card(self, card: Card) -> Self {
+        Self { card: Some(card), ..self }
+    }
+
+    pub const fn always_on(self) -> Self {
+        Self { always_on: true, ..self }
+    }
+
+    pub const fn body(self, limit: usize) -> Self {
+        Self { body_limit: Some(limit), ..self }
+    }
+
+    pub const fn creates(self) -> Self {
+        Self { creates: true, ..self }
+    }
+
+    pub const fn if_match(self, compared_with: &'static str) -> Self {
+        Self { if_match: Some(compared_with), ..self }
+    }
+
+    pub const fn help(self, help: &'static str) -> Self {
+        Self { help, ..self }
+    }
+
+    /// The path with each `{parameter}` replaced, in order.
+    pub fn fill<'a>(&self, values: impl IntoIterator<Item = &'a str>) -> String {
+        let (mut path, mut values) = (String::with_capacity(2 * self.path.len()), values.into_iter());
+        for (index, part) in self.path.split(['{', '}']).enumerate() {
+            path.push_str(if index % 2 == 0 { part } else { values.next().unwrap_or_default() });
+        }
+        path
+    }
+}

@@ -1,0 +1,187 @@
+//! Following the log, or a list of its positions, by cursor.
+//!
+//! History and live records come by the same read. A commit only wakes the reader, so nothing can
+//! fall between the two, and a slow reader holds no backlog.
+
+use std::mem;
+
+use docket_contracts::log::Family;
+use docket_contracts::{Code, Error};
+use docket_projections::index;
+use docket_projections::views::List;
+
+use super::{Decision, Reading, Render};
+use crate::store::log::Entry;
+use crate::store::{Store, StoreError, Topic};
+
+const STEP_RECORDS: usize = 512;
+const STEP_BYTES: usize = 256 << 10;
+
+pub type Filter = Box<dyn Fn(&Entry) -> Result<bool, StoreError> + Send + Sync>;
+
+/// What a cursor and a frame's id count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Numbering {
+    /// The place in the list, from 1.
+    Seq,
+    Position,
+}
+
+/// Some of the log's records.
+pub struct Source {
+    /// The whole log if none.
+    pub list: Option<List>,
+    pub filter: Option<Filter>,
+    /// The family of them all, if they have one.
+    pub family: Option<Family>,
+    pub numbering: Numbering,
+}
+
+/// Where a client says that it has got to.
+#[derive(Clone, Copy)]
+pub struct Resume {
+    pub after: u64,
+    pub epoch: Option<u64>,
+}
+
+impl Resume {
+    /// Refuses a cursor that this log cannot have given out.
+    pub fn check(self, head: u64, epoch: u64) -> Result<(), Error> {
+        if let Some(theirs) = self.epoch.filter(|theirs| *theirs != epoch) {
+            let problem = format!("the cursor is from epoch {theirs}, and the store is in epoch {epoch}");
+            return Err(Code::Conflict.at("epoch", problem).with("epoch", epoch));
+        }
+        if self.after > head {
+            let problem = format!("the cursor {} is beyond the head, which is {head}", self.after);
+            return Err(Code::Conflict.because(problem).with("head", head));
+        }
+        Ok(())
+    }
+}
+
+pub struct Cursor {
+    source: Source,
+    /// Of the next record in the list; the whole log has position N at index N - 1.
+    index: u64,
+    /// The id of the last record passed, whether or not the filter let it through.
+    pub passed: u64,
+    /// Whether the last step reached its bound.
+    pub caught_up: bool,
+}
+
+impl Cursor {
+    pub fn open(source: Source, resume: Resume, decision: &Decision) -> Result<Self, Error> {
+        let views = decision.views();
+        let (head, index) = match (&source.list, source.numbering) {
+            (Some(list), Numbering::Seq) => (list.len(views)?, resume.after),
+            (Some(list), Numbering::Position) => {
+                (decision.position(), list.index_after(views, resume.after)?)
+            }
+            (None, _) => (decision.position(), resume.after),
+        };
+        resume.check(head, decision.transaction.epoch())?;
+        Ok(Self { source, index, passed: resume.after, caught_up: false })
+    }
+
+    /// The next records up to position `until`, which is durable, each with its id.
+    pub async fn step(
+        &mut self,
+        store: &Store,
+        until: u64,
+        most: usize,
+    ) -> Result<Vec<(u64, Entry)>, StoreError> {
+        let most = most.min(STEP_RECORDS);
+        // One more than is wanted shows whether there is more.
+        let wanted = self.index..self.index + most as u64 + 1;
+        let mut positions = match &self.source.list {
+            Some(list) => store.peek(|views| list.slice(views, wanted))?,
+            None => wanted.map(|index| index + 1).collect(),
+        };
+        positions.retain(|position| *position <= until);
+        let entries = match &positions[..positions.len().min(most)] {
+            [] => Vec::new(),
+            positions => store.read(self.source.family, positions, STEP_BYTES).await?,
+        };
+        self.caught_up = entries.len() == positions.len();
+
+        let mut found = Vec::with_capacity(entries.len());
+        for entry in entries {
+            self.index += 1;
+            self.passed = if self.source.numbering == Numbering::Seq { self.index } else { entry.position };
+            if self.source.filter.as_ref().map_or(Ok(true), |filter| filter(&entry))? {
+                found.push((self.passed, entry));
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// A cursor that waits at the head for more.
+pub struct Feed {
+    cursor: Cursor,
+    render: Render,
+    reading: Reading,
+    /// Read at the opening, so that damage there refuses the stream and no client loops on it.
+    first: Vec<(u64, Entry)>,
+}
+
+impl Feed {
+    pub async fn open(mut cursor: Cursor, render: Render, reading: Reading) -> Result<Self, Error> {
+        let first = cursor.step(reading.store(), reading.store().durable_position(), 1).await?;
+        first.iter().try_for_each(|(_, entry)| render(reading.store(), entry, &mut Vec::new()))?;
+        Ok(Self { cursor, render, reading, first })
+    }
+
+    /// Waits for records, and gives each to `send` as an id and JSON. Returns false at the end: the
+    /// key is no longer good, or the server is stopping. Dropping the future loses nothing.
+    pub async fn next(&mut self, mut send: impl FnMut(u64, &[u8])) -> Result<bool, Error> {
+        let services = self.reading.services.clone();
+        let store = &*services.store;
+        let topic = self.cursor.source.list.as_ref().map_or(Topic::ANY_RECORD, Topic::of);
+        let key_changes = Topic::of(&index::by_family(Family::Access.as_str()));
+        while !services.stopping.is_cancelled() {
+            let (grown, keys_changed) = (store.next_commit(topic), store.next_commit(key_changes));
+            match self.advance(store).await {
+                Ok(None) => return Ok(false),
+                Ok(Some(found)) if !found.is_empty() => {
+                    return self.deliver(&found, &mut send).map(|()| true);
+                }
+                Ok(Some(_)) if !self.cursor.caught_up => {
+                    tokio::task::yield_now().await;
+                    continue;
+                }
+                // The store rings every bell when it is back.
+                Ok(Some(_)) | Err(StoreError::Unavailable) => {}
+                Err(error) => return Err(error.into()),
+            }
+            tokio::select! {
+                () = grown => {}
+                () = keys_changed => {}
+                () = services.stopping.cancelled() => {}
+            }
+        }
+        Ok(false)
+    }
+
+    async fn advance(&mut self, store: &Store) -> Result<Option<Vec<(u64, Entry)>>, StoreError> {
+        // Taken first, so that nothing committed after a revocation can be sent.
+        let until = store.durable_position();
+        if !self.reading.key_is_live()? {
+            return Ok(None);
+        }
+        if !self.first.is_empty() {
+            return Ok(Some(mem::take(&mut self.first)));
+        }
+        self.cursor.step(store, until, STEP_RECORDS).await.map(Some)
+    }
+
+    fn deliver(&self, found: &[(u64, Entry)], send: &mut impl FnMut(u64, &[u8])) -> Result<(), Error> {
+        let mut json = Vec::new();
+        for (id, entry) in found {
+            json.clear();
+            (self.render)(self.reading.store(), entry, &mut json)?;
+            send(*id, &json);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,231 @@
+//! JSON as it was sent. `serde_json::Value` would round large numbers and drop a repeated key.
+
+use std::borrow::Cow;
+
+use docket_contracts::{Code, Error};
+use docket_log_format::Hash;
+use jiter::{Jiter, JiterError, Peek};
+
+const MAX_DEPTH: usize = 64;
+
+pub type Member<'a> = (Cow<'a, str>, Json<'a>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Json<'a> {
+    #[default]
+    Null,
+    Bool(bool),
+    /// Its text, digit for digit.
+    Number(Cow<'a, str>),
+    String(Cow<'a, str>),
+    Array(Vec<Json<'a>>),
+    Object(Vec<Member<'a>>),
+}
+
+impl<'a> Json<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Error> {
+        let mut parser = Parser { text, jiter: Jiter::new(text.as_bytes()) };
+        parser.document().map_err(|flaw| match flaw {
+            Flaw::Syntax(error) => {
+                Code::Invalid.because(format!("the body is not JSON: {}", error.description(&parser.jiter)))
+            }
+            Flaw::TooDeep => Code::Invalid
+                .because(format!("the body is nested deeper than the limit of {MAX_DEPTH}"))
+                .with("limit", MAX_DEPTH),
+            Flaw::Repeated(key) => Code::Invalid.at(&key, "the key is given twice in one object"),
+        })
+    }
+
+    pub fn object<const N: usize>(members: [(&'a str, Json<'a>); N]) -> Self {
+        Self::Object(members.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Json<'a>> {
+        let Self::Object(members) = self else { return None };
+        members.iter().find(|(its, _)| its == key).map(|(_, value)| value)
+    }
+
+    /// Takes a member's value out; null if there is none.
+    pub fn take(&mut self, key: &str) -> Json<'a> {
+        let Self::Object(members) = self else { return Self::Null };
+        members
+            .iter_mut()
+            .find(|(its, _)| its == key)
+            .map(|(_, value)| std::mem::take(value))
+            .unwrap_or_default()
+    }
+
+    /// Appends it as one line.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => out.extend_from_slice(b"null"),
+            Self::Bool(value) => out.extend_from_slice(if *value { b"true" } else { b"false" }),
+            Self::Number(text) => out.extend_from_slice(text.as_bytes()),
+            Self::String(text) => write_string(text, out),
+            Self::Array(items) => write_each(*b"[]", items, out, Self::write),
+            Self::Object(members) => write_each(*b"{}", members, out, |(key, value), out| {
+                write_string(key, out);
+                out.push(b':');
+                value.write(out);
+            }),
+        }
+    }
+
+    /// A hash that key order, white space, escapes and the `ignored` top-level members do not change.
+    pub fn digest(&self, ignored: &[&str]) -> Hash {
+        let mut bytes = Vec::with_capacity(1024);
+        self.feed_digest(ignored, &mut bytes);
+        Hash::of(&[&bytes])
+    }
+
+    // Stored fingerprints rest on these bytes, so they must never change. 255 is in no UTF-8 text.
+    fn feed_digest(&self, ignored: &[&str], out: &mut Vec<u8>) {
+        let text = |text: &str, out: &mut Vec<u8>| {
+            out.push(b'"');
+            out.extend_from_slice(text.as_bytes());
+            out.push(255);
+        };
+        match self {
+            Self::String(value) => text(value, out),
+            Self::Array(items) => write_each(*b"[]", items, out, |item, out| item.feed_digest(&[], out)),
+            Self::Object(members) => {
+                let mut sorted: Vec<_> =
+                    members.iter().filter(|(key, _)| !ignored.contains(&&**key)).collect();
+                sorted.sort_unstable_by_key(|(key, _)| key);
+                write_each(*b"{}", sorted, out, |(key, value), out| {
+                    text(key, out);
+                    value.feed_digest(&[], out);
+                });
+            }
+            scalar => scalar.write(out),
+        }
+    }
+}
+
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, text).expect("a vector takes any write");
+}
+
+fn write_each<T>(
+    [open, close]: [u8; 2],
+    items: impl IntoIterator<Item = T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
+    out.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        write(item, out);
+    }
+    out.push(close);
+}
+
+enum Flaw {
+    Syntax(JiterError),
+    TooDeep,
+    Repeated(String),
+}
+
+impl From<JiterError> for Flaw {
+    fn from(error: JiterError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    jiter: Jiter<'a>,
+}
+
+impl<'a> Parser<'a> {
+    fn document(&mut self) -> Result<Json<'a>, Flaw> {
+        let peek = self.jiter.peek()?;
+        let value = self.value(peek, MAX_DEPTH)?;
+        self.jiter.finish()?;
+        Ok(value)
+    }
+
+    fn value(&mut self, peek: Peek, depth_left: usize) -> Result<Json<'a>, Flaw> {
+        Ok(match peek {
+            Peek::Null => self.jiter.known_null().map(|()| Json::Null)?,
+            Peek::True | Peek::False => Json::Bool(self.jiter.known_bool(peek)?),
+            Peek::String => Json::String(within(self.text, self.jiter.known_str()?)),
+            Peek::Array | Peek::Object if depth_left == 0 => return Err(Flaw::TooDeep),
+            Peek::Array => Json::Array(self.items(depth_left - 1)?),
+            Peek::Object => Json::Object(self.members(depth_left - 1)?),
+            _ => {
+                let start = self.jiter.current_index();
+                self.jiter.known_skip(peek)?;
+                Json::Number(self.text[start..self.jiter.current_index()].into())
+            }
+        })
+    }
+
+    fn items(&mut self, depth_left: usize) -> Result<Vec<Json<'a>>, Flaw> {
+        let (mut items, mut next) = (Vec::new(), self.jiter.known_array()?);
+        while let Some(peek) = next {
+            items.push(self.value(peek, depth_left)?);
+            next = self.jiter.array_step()?;
+        }
+        Ok(items)
+    }
+
+    fn members(&mut self, depth_left: usize) -> Result<Vec<Member<'a>>, Flaw> {
+        let (mut members, mut next) =
+            (Vec::new(), self.jiter.known_object()?.map(|key| within(self.text, key)));
+        while let Some(key) = next {
+            let peek = self.jiter.peek()?;
+            members.push((key, self.value(peek, depth_left)?));
+            next = self.jiter.next_key()?.map(|key| within(self.text, key));
+        }
+        let mut keys: Vec<&str> = members.iter().map(|(key, _)| &**key).collect();
+        keys.sort_unstable();
+        match keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(Flaw::Repeated(pair[0].to_owned())),
+            None => Ok(members),
+        }
+    }
+}
+
+/// Borrows `part` from `text` if that is where it lies, as a string without escapes does.
+fn within<'a>(text: &'a str, part: &str) -> Cow<'a, str> {
+    let start = part.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+    text.get(start..start.wrapping_add(part.len())).map_or_else(|| part.to_owned().into(), Cow::Borrowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest(text: &str) -> Hash {
+        Json::parse(text).unwrap().digest(&["skip"])
+    }
+
+    #[test]
+    fn numbers_and_key_order_come_back_as_sent() {
+        let text = r#"{"z":[117.63331139400017,1234567890123456789,123456789012345678901234567890,-0,1.50,1E400],"a":"\n"}"#;
+        let mut out = Vec::new();
+        Json::parse(text).unwrap().write(&mut out);
+        assert_eq!(str::from_utf8(&out).unwrap(), text);
+    }
+
+    #[test]
+    fn a_digest_follows_meaning() {
+        let first = digest(r#"{"a":[1,2],"b":{"c":"é","d":null}}"#);
+        assert_eq!(first, digest(r#" { "skip": 1, "b": {"d": null, "c": "\u00e9"}, "a": [1, 2] } "#));
+        assert_ne!(first, digest(r#"{"a":[2,1],"b":{"c":"é","d":null}}"#));
+        assert_ne!(first, digest(r#"{"a":[1,2],"b":{"c":"é","d":null,"skip":1}}"#));
+        assert_ne!(digest(r#"["a","b"]"#), digest(r#"["a\",\"b"]"#));
+        assert_ne!(digest("[1]"), digest(r#"["1"]"#));
+        insta::assert_snapshot!(first, @"");
+    }
+
+    #[test]
+    fn depth_stops_at_the_limit() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(Json::parse(&nested(64)).is_ok());
+        assert_eq!(Json::parse(&nested(65)).unwrap_err().details["limit"], 64);
+    }
+}

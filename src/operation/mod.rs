@@ -1,0 +1,65 @@
+//! What an operation is, and the parts that operations are made from.
+
+mod caller;
+mod decision;
+mod descriptor;
+mod feed;
+mod idempotency;
+pub mod json;
+mod reading;
+mod reply;
+pub mod scrub;
+
+use docket_contracts::Error;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+pub use caller::{Caller, new_correlation_id, system_author};
+pub use decision::Decision;
+pub use descriptor::{Access, BODY_LIMIT, Descriptor, Method, Reach};
+pub use feed::{Cursor, Feed, Filter, Numbering, Resume, Source};
+pub use idempotency::Ticket;
+use json::Json;
+pub use reading::{PAGE_BYTES, Reading, Render, Services};
+pub use reply::{Download, Events, Media, Note, Payload, Rendered, Reply, Typed};
+
+/// One thing that a caller can ask for. A value of the type is a request that has been validated.
+///
+/// The pipeline takes every operation through the same steps, and calls these three at theirs.
+pub trait Operation: Sized + Send + 'static {
+    const DESCRIPTOR: Descriptor;
+
+    /// The parameters in the path and in the query.
+    type Params: DeserializeOwned + JsonSchema;
+    /// `()` if it takes none.
+    type Body: DeserializeOwned + JsonSchema;
+    /// What was decided. A command's is stored under its idempotency key, so it holds no content.
+    type Outcome: Send;
+    type Reply: Reply;
+
+    /// Checks the request and scrubs its text, before it takes its turn with the state.
+    fn validate(input: Input<Self>) -> Result<Self, Error>;
+
+    /// Reads the views and appends records. All others wait meanwhile, so it does nothing slow.
+    fn decide(self, decision: &mut Decision) -> Result<Self::Outcome, Error>;
+
+    /// Makes the reply, once all that the decision saw is durable.
+    fn present(
+        outcome: Self::Outcome,
+        reading: Reading,
+    ) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
+}
+
+/// A request whose shape is right.
+pub struct Input<'a, Op: Operation> {
+    pub caller: &'a Caller,
+    pub params: Op::Params,
+    pub body: Op::Body,
+    /// The body again, with its numbers and key order as they were sent.
+    pub json: Json<'a>,
+    pub last_event_id: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NoParams {}

@@ -1,0 +1,30 @@
+//! Whether an operation is on, and whether this caller may use it.
+
+use docket_contracts::cards::Cards;
+use docket_contracts::identity::Trust;
+use docket_contracts::{Code, Error};
+
+use crate::operation::{Access, Caller, Descriptor, Reach};
+
+pub(super) fn check(descriptor: &Descriptor, cards: &Cards, caller: &Caller) -> Result<(), Error> {
+    if let Some(card) = descriptor.card.filter(|_| !descriptor.always_on)
+        && let Some(missing) = cards.first_missing(card)
+    {
+        let message = format!(
+            "this route is part of {card}, which is off: the server's --cards does not name {missing}"
+        );
+        return Err(Code::FlagOff.because(message).with("card", card.as_str()));
+    }
+    match descriptor.access {
+        Access::Scope(scope) => caller.require(scope),
+        Access::TrustedHop(_) if caller.identity().trust == Trust::Worker => {
+            Err(Code::Forbidden.because("worker trust does not reach this route"))
+        }
+        Access::AnyHop(Reach::Owner) | Access::TrustedHop(Reach::Owner)
+            if caller.key.conversation_id.is_some() =>
+        {
+            Err(caller.confined())
+        }
+        Access::AnyHop(_) | Access::TrustedHop(_) => Ok(()),
+    }
+}

@@ -1,0 +1,90 @@
+//! Every operation that Docket has. Routing, `/capabilities` and `/openapi.json` are read off this.
+
+use docket_contracts::cards::{Card, Cards};
+use docket_contracts::foundation::CardState;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::execute::{self, Execute};
+use crate::families::{access, activity, foundation, log};
+use crate::operation::{Descriptor, Media, Method, Operation, Reply};
+
+pub struct Catalog(pub Vec<Entry>);
+
+impl Catalog {
+    pub fn standard() -> Self {
+        Self(vec![
+            Entry::query::<foundation::GetCapabilities>(),
+            Entry::query::<foundation::GetManifest>(),
+            Entry::query::<foundation::ListAudit>(),
+            Entry::command::<activity::AppendEvent>(),
+            Entry::command::<activity::AppendEvents>(),
+            Entry::query::<activity::ListEvents>(),
+            Entry::query::<activity::StreamConversation>(),
+            Entry::query::<activity::StreamOwner>(),
+            Entry::command::<access::AddKey>(),
+            Entry::query::<access::ListKeys>(),
+            Entry::command::<access::RevokeKey>(),
+            Entry::query::<log::ListRecords>(),
+            Entry::query::<log::StreamRecords>(),
+            Entry::query::<log::GetCheckpoint>(),
+            Entry::query::<log::Export>(),
+            Entry::command::<log::ReplayLog>(),
+        ])
+    }
+
+    /// A card that has no operation here is never shown as on.
+    pub(super) fn card_states(&self, cards: &Cards) -> Vec<CardState> {
+        let state = |&card: &Card| {
+            let its = self.0.iter().map(|entry| &entry.descriptor).filter(|it| it.card == Some(card));
+            let routes: Vec<_> = its.map(|it| format!("{} {}", it.method.as_str(), it.path)).collect();
+            CardState {
+                card,
+                enabled: cards.is_on(card) && !routes.is_empty(),
+                requires: card.requires().into(),
+                routes,
+            }
+        };
+        Card::ALL.iter().map(state).collect()
+    }
+}
+
+/// An operation with its types erased.
+pub struct Entry {
+    pub descriptor: Descriptor,
+    pub media: Media,
+    pub shapes: Shapes,
+    pub(super) execute: Execute,
+}
+
+pub struct Shapes {
+    pub params: fn(&mut SchemaGenerator) -> Schema,
+    pub body: fn(&mut SchemaGenerator) -> Schema,
+    pub reply: fn(&mut SchemaGenerator) -> Schema,
+}
+
+impl Entry {
+    pub fn query<Op: Operation>() -> Self {
+        const {
+            assert!(
+                matches!(Op::DESCRIPTOR.method, Method::Get),
+                "what is not a GET takes an idempotency key"
+            )
+        };
+        Self::of::<Op>(execute::query::<Op>)
+    }
+
+    pub fn command<Op: Operation<Outcome: Serialize + DeserializeOwned>>() -> Self {
+        Self::of::<Op>(execute::command::<Op>)
+    }
+
+    fn of<Op: Operation>(execute: Execute) -> Self {
+        let shapes = Shapes {
+            params: Op::Params::json_schema,
+            body: SchemaGenerator::subschema_for::<Op::Body>,
+            reply: Op::Reply::schema,
+        };
+        Self { descriptor: Op::DESCRIPTOR, media: Op::Reply::MEDIA, shapes, execute }
+    }
+}

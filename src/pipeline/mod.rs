@@ -1,0 +1,157 @@
+//! The steps that every operation takes, each written once: identify, check the flag, authorize,
+//! validate, look up the idempotency key, check the revision, decide, commit, reply.
+
+mod admission;
+mod audit;
+mod authorize;
+mod catalog;
+mod execute;
+mod identify;
+mod request;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use docket_contracts::cards::Cards;
+use docket_contracts::{Code, Error};
+use futures_util::FutureExt;
+use hyper::HeaderMap;
+use hyper::body::Body;
+use tokio_util::sync::CancellationToken;
+
+pub use admission::{Gate, Pass};
+use audit::Tally;
+pub use catalog::{Catalog, Entry, Shapes};
+use execute::Stop;
+pub use request::Target;
+use request::{Marks, Request};
+
+use crate::operation::{Access, Caller, Media, Payload, Services, new_correlation_id};
+use crate::settings::Settings;
+use crate::store::{Author, Store};
+
+pub struct Pipeline {
+    pub services: Arc<Services>,
+    pub catalog: Catalog,
+    pub waiting: Arc<Gate>,
+    pub streams: Arc<Gate>,
+    cards: Cards,
+    stall: Duration,
+    tally: Tally,
+}
+
+/// How a request ended.
+pub struct Answer {
+    pub correlation_id: String,
+    pub result: Result<Success, Error>,
+}
+
+pub struct Success {
+    pub created: bool,
+    pub media: Media,
+    pub payload: Payload,
+    /// To be held for as long as the payload is being sent.
+    pub pass: Option<Pass>,
+}
+
+impl Pipeline {
+    pub fn new(store: Arc<Store>, catalog: Catalog, Settings { cards, limits, .. }: &Settings) -> Self {
+        let services =
+            Services { store, cards: catalog.card_states(cards), stopping: CancellationToken::new() };
+        Self {
+            services: Arc::new(services),
+            catalog,
+            waiting: Gate::new("waiting requests", limits.waiting, limits.waiting_per_key),
+            streams: Gate::new("open streams", limits.streams, limits.streams_per_key),
+            cards: cards.clone(),
+            stall: limits.stall(),
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.services.store
+    }
+
+    /// Takes a request through every step. One that has no `target` is refused, and audited too.
+    pub async fn call<B>(
+        &self,
+        target: Result<Target<'_>, Error>,
+        headers: &HeaderMap,
+        body: &mut B,
+    ) -> Answer
+    where
+        B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
+    {
+        let sent = request::correlation_id(headers);
+        let from_header = sent.as_ref().ok().and_then(Option::as_deref);
+        let correlation_id = from_header.map_or_else(new_correlation_id, str::to_owned);
+
+        let entry = target.as_ref().ok().map(|target| target.entry);
+        let gate =
+            if entry.is_some_and(|entry| entry.media.is_stream()) { &self.streams } else { &self.waiting };
+        let admitted =
+            self.identify_key(headers).await.and_then(|(hash, key)| Ok((gate.enter(hash)?, hash, key)));
+        let (pass, key_hash, key) = match admitted {
+            Ok(admitted) => admitted,
+            Err(error) => {
+                self.tally.count(error.code);
+                // That a route does not exist is no secret, and it is the more useful thing to hear.
+                return Answer { correlation_id, result: Err(target.err().unwrap_or(error)) };
+            }
+        };
+
+        let is_hux = entry.is_none_or(|entry| !matches!(entry.descriptor.access, Access::Scope(_)));
+        let identity = is_hux.then(|| identify::identity(&key, headers)).transpose();
+        let (identity, identified) = match identity {
+            Ok(identity) => (identity, Ok(())),
+            Err(error) => (None, Err(error)),
+        };
+        let author = Author::new(correlation_id, &key.actor, identity);
+        let mut caller = Caller { key, key_hash, author, correlated_by_header: from_header.is_some() };
+
+        let run = async {
+            let target = target.as_ref().map_err(Error::clone)?;
+            identified?;
+            authorize::check(&target.entry.descriptor, &self.cards, &caller)?;
+            sent?;
+            self.run(target, headers, body, &mut caller).await
+        };
+        let result =
+            match AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked().into())) {
+                Ok(success) => Ok(Success { pass: success.media.is_stream().then_some(pass), ..success }),
+                Err(Stop::Audited(error)) => Err(error),
+                Err(Stop::Unaudited(error)) => {
+                    Err(self.audit_refusal(&caller, target.ok().as_ref(), error).await)
+                }
+            };
+        Answer { correlation_id: caller.author.into_correlation_id(), result }
+    }
+
+    async fn run<B>(
+        &self,
+        target: &Target<'_>,
+        headers: &HeaderMap,
+        body: &mut B,
+        caller: &mut Caller,
+    ) -> Result<Success, Stop>
+    where
+        B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
+    {
+        let descriptor = &target.entry.descriptor;
+        let bytes = request::read_body(body, descriptor.body_limit, self.stall).await?;
+        let (text, json) = request::parse_body(bytes.as_deref())?;
+        if let Some(id) = request::token_in(&json, "correlation_id")?.filter(|_| !caller.correlated_by_header)
+        {
+            caller.author.correlate(&id);
+        }
+        let marks = Marks::read(target, headers, &json, caller)?;
+        (target.entry.execute)(self, Request { target, caller, text, json, marks }).await
+    }
+}
+
+fn panicked() -> Error {
+    Code::Internal
+        .because("the server hit a fault of its own; the correlation id finds it in the server's log")
+}

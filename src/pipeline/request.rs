@@ -1,0 +1,220 @@
+//! Reading a request: its parameters, its headers and its body.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use bytes::Bytes;
+use docket_contracts::identity::Token;
+use docket_contracts::{Code, Error};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::HeaderMap;
+use hyper::body::Body;
+use serde::de::DeserializeOwned;
+
+use super::Entry;
+use crate::operation::json::Json;
+use crate::operation::{Caller, Media, Method, Ticket};
+
+/// An error quotes at most this much of what was sent.
+const MOST_QUOTED: usize = 400;
+
+/// The operation that a request is for, and what it names.
+pub struct Target<'a> {
+    pub entry: &'a Entry,
+    /// The path's parameters by name, decoded, in the path's order.
+    path_params: Vec<(&'a str, Cow<'a, str>)>,
+    query: &'a str,
+    /// The path in its one spelling; its template if a parameter could be free text.
+    pub(super) resource: Cow<'a, str>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(entry: &'a Entry, path_params: Vec<(&'a str, Cow<'a, str>)>, query: &'a str) -> Self {
+        let is_id_like = |value: &str| {
+            value.len() <= 256
+                && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.:-".contains(&byte))
+        };
+        let values = path_params.iter().map(|(_, value)| &**value);
+        let resource = match values.clone().all(is_id_like) {
+            true => entry.descriptor.fill(values).into(),
+            false => entry.descriptor.path.into(),
+        };
+        Self { entry, path_params, query, resource }
+    }
+
+    pub(super) fn params<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        let mut pairs = form_urlencoded::Serializer::new(String::with_capacity(64));
+        // An empty value stands for none, as in a URL made from a template.
+        let in_query = form_urlencoded::parse(self.query.as_bytes()).filter(|(_, value)| !value.is_empty());
+        let pairs = pairs.extend_pairs(&self.path_params).extend_pairs(in_query).finish();
+        let deserializer = || serde_urlencoded::Deserializer::new(form_urlencoded::parse(pairs.as_bytes()));
+        T::deserialize(deserializer()).or_else(|_| {
+            serde_path_to_error::deserialize(deserializer()).map_err(|error| {
+                let problem = error.inner().to_string();
+                let is_number =
+                    ["invalid digit", "number too large"].iter().any(|start| problem.starts_with(start));
+                field_error(Code::Invalid, error.path(), if is_number { NOT_A_COUNT } else { &problem })
+            })
+        })
+    }
+}
+
+const NOT_A_COUNT: &str = "must be a whole number, 0 or more";
+
+/// A request that is read and has yet to be given its types.
+pub(super) struct Request<'a> {
+    pub target: &'a Target<'a>,
+    pub caller: &'a Caller,
+    pub text: &'a str,
+    pub json: Json<'a>,
+    pub marks: Marks,
+}
+
+/// What a caller says about how to treat its request.
+pub(super) struct Marks {
+    pub ticket: Option<Ticket>,
+    pub if_match: Option<u64>,
+    pub last_event_id: Option<u64>,
+}
+
+impl Marks {
+    pub fn read(target: &Target, headers: &HeaderMap, json: &Json, caller: &Caller) -> Result<Self, Error> {
+        let descriptor = &target.entry.descriptor;
+        let count = |name: &'static str, applies: bool| {
+            let sent = if applies { header(headers, name, Code::Invalid)? } else { None };
+            let sent = sent.filter(|sent| !sent.is_empty() || name == "If-Match");
+            let unquoted = sent
+                .map(|sent| sent.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(sent));
+            unquoted.map(str::parse).transpose().map_err(|_| Code::Invalid.at(name, NOT_A_COUNT))
+        };
+        let key = if descriptor.method == Method::Get { None } else { idempotency_key(headers, json)? };
+        let query = Json::String(target.query.into());
+        let payload = if descriptor.body_limit.is_some() { json } else { &query };
+        Ok(Self {
+            ticket: key.map(|key| Ticket::new(caller, (descriptor.method, &target.resource), &key, payload)),
+            if_match: count("If-Match", descriptor.if_match.is_some())?,
+            last_event_id: count("Last-Event-ID", target.entry.media == Media::Events)?,
+        })
+    }
+}
+
+fn idempotency_key(headers: &HeaderMap, json: &Json) -> Result<Option<Token>, Error> {
+    match (token_header(headers, "Idempotency-Key")?, token_in(json, "idempotency_key")?) {
+        (Some(in_header), Some(in_body)) if in_header != in_body => {
+            Err(Code::Unprocessable.at("idempotency_key", "it differs from the Idempotency-Key header"))
+        }
+        (in_header, in_body) => Ok(in_header.or(in_body)),
+    }
+}
+
+/// A header's one value. Two would leave it to chance which counts.
+pub(super) fn header<'a>(
+    headers: &'a HeaderMap,
+    name: &'static str,
+    code: Code,
+) -> Result<Option<&'a str>, Error> {
+    let mut values = headers.get_all(name).into_iter();
+    match (values.next(), values.next()) {
+        (_, Some(_)) => Err(code.at(name, "the header is given twice")),
+        (value, None) => {
+            value.map(|value| value.to_str().map_err(|_| code.at(name, "must be ASCII"))).transpose()
+        }
+    }
+}
+
+pub(super) fn correlation_id(headers: &HeaderMap) -> Result<Option<Token>, Error> {
+    token_header(headers, "X-Correlation-Id")
+}
+
+fn token_header(headers: &HeaderMap, name: &'static str) -> Result<Option<Token>, Error> {
+    header(headers, name, Code::Invalid)?
+        .map(str::parse)
+        .transpose()
+        .map_err(|rule| Code::Invalid.at(name, rule))
+}
+
+pub(super) fn token_in(body: &Json, field: &str) -> Result<Option<Token>, Error> {
+    match body.get(field) {
+        None | Some(Json::Null) => Ok(None),
+        Some(Json::String(text)) => {
+            text.parse().map(Some).map_err(|rule| Code::Unprocessable.at(field, rule))
+        }
+        Some(_) => Err(Code::Unprocessable.at(field, "must be a string")),
+    }
+}
+
+/// The whole body; none if the operation takes none.
+pub(super) async fn read_body<B>(
+    body: &mut B,
+    limit: Option<usize>,
+    stall: Duration,
+) -> Result<Option<Bytes>, Error>
+where
+    B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
+{
+    let Some(limit) = limit else { return Ok(None) };
+    let too_large = || {
+        Code::TooLarge.because(format!("the body is over the limit of {limit} bytes")).with("limit", limit)
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(stall, Limited::new(body, limit).collect()).await {
+        Ok(Ok(collected)) => Ok(Some(collected.to_bytes())),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err(Code::Invalid.because(format!("the body could not be read: {error}"))),
+        Err(_) => Err(Code::Invalid
+            .because(format!("the body did not arrive within the limit of {} seconds", stall.as_secs()))
+            .with("limit", stall.as_secs())),
+    }
+}
+
+/// The body as text and as JSON; null if the operation takes none.
+pub(super) fn parse_body(bytes: Option<&[u8]>) -> Result<(&str, Json<'_>), Error> {
+    let Some(bytes) = bytes else { return Ok(("null", Json::Null)) };
+    let text = str::from_utf8(bytes)
+        .map_err(|error| Code::Invalid.because(format!("the body is not UTF-8: {error}")))?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    match Json::parse(text)? {
+        json @ Json::Object(_) => Ok((text, json)),
+        _ => Err(Code::Unprocessable.because("the body must be a JSON object")),
+    }
+}
+
+pub(super) fn typed_body<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    // Tracking the path costs time, so only a body that has failed pays for it.
+    serde_json::from_str(text).or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
+            let message = error.inner().to_string();
+            let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
+            field_error(Code::Unprocessable, error.path(), problem)
+        })
+    })
+}
+
+/// Names the field. For one that is absent or doubled, serde has the name in its message only.
+fn field_error(code: Code, path: &serde_path_to_error::Path, problem: &str) -> Error {
+    let mut path: Vec<String> = path.iter().next().map(|_| path.to_string()).into_iter().collect();
+    let mut problem = shortened(problem);
+    for (start, plainly) in
+        [("missing field `", "it is required"), ("duplicate field `", "it is given twice")]
+    {
+        if let Some(name) = problem.strip_prefix(start) {
+            path.push(name.trim_end_matches('`').to_owned());
+            problem = plainly.into();
+        }
+    }
+    code.at(&shortened(&path.join(".")), problem)
+}
+
+fn shortened(text: &str) -> String {
+    if text.len() <= MOST_QUOTED {
+        return text.to_owned();
+    }
+    // What was expected comes at the end.
+    let (start, end) = (
+        text.floor_char_boundary(MOST_QUOTED / 4),
+        text.ceil_char_boundary(text.len() - 3 * MOST_QUOTED / 4),
+    );
+    format!("{}…{}", &text[..start], &text[end..])
+}

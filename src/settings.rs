@@ -1,0 +1,90 @@
+//! `DATA/docket.toml`.
+
+use std::io::ErrorKind;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::time::Duration;
+
+use anyhow::Context;
+use docket_contracts::cards::Cards;
+use serde::Deserialize;
+
+use crate::store::Folder;
+
+/// What the first start writes: each setting at its default, commented out.
+pub const TEMPLATE: &str = include_str!("settings.toml");
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub listen: String,
+    pub cards: Cards,
+    pub behind_proxy: bool,
+    pub segment_bytes: NonZeroU64,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub connections: NonZeroUsize,
+    pub waiting: NonZeroUsize,
+    pub waiting_per_key: NonZeroUsize,
+    pub streams: NonZeroUsize,
+    pub streams_per_key: NonZeroUsize,
+    pub stall_seconds: NonZeroU64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:7411".into(),
+            cards: Cards::default(),
+            behind_proxy: false,
+            segment_bytes: const { NonZeroU64::new(64 << 20).unwrap() },
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let count = |count| NonZeroUsize::new(count).expect("no default is zero");
+        Self {
+            connections: count(32_768),
+            waiting: count(4096),
+            waiting_per_key: count(1024),
+            streams: count(20_000),
+            streams_per_key: count(10_000),
+            stall_seconds: const { NonZeroU64::new(60).unwrap() },
+        }
+    }
+}
+
+impl Limits {
+    pub fn stall(&self) -> Duration {
+        Duration::from_secs(self.stall_seconds.get().min(u32::MAX.into()))
+    }
+}
+
+impl Settings {
+    pub fn read(folder: &Folder) -> anyhow::Result<Self> {
+        let path = folder.settings();
+        let read = || match std::fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => anyhow::Ok(Self::default()),
+            text => Ok(toml::from_str(&text?)?),
+        };
+        read().with_context(|| format!("cannot use {}", path.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_template_shows_the_defaults() {
+        let uncommented: Vec<_> = TEMPLATE.lines().filter(|line| !line.starts_with("# ")).collect();
+        let shown: Settings = toml::from_str(&uncommented.join("\n").replace('#', "")).unwrap();
+        assert_eq!(shown, Settings::default());
+    }
+}

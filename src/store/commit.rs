@@ -1,0 +1,210 @@
+//! Group commit, the flushing of views, and the way back from a failed write.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use docket_projections::views::MemoryViews;
+use parking_lot::MutexGuard;
+use pollster::block_on;
+use tokio::sync::SetOnce;
+
+use super::durable::Durable;
+use super::log::Filed;
+use super::rebuild::Projector;
+use super::views::{Covered, Layers};
+use super::{State, Store, StoreError, Topic};
+
+/// Bounds what a restart replays when traffic is too light to fill a layer.
+const FLUSH_EVERY: Duration = Duration::from_secs(10);
+const RETRY_EVERY: Duration = Duration::from_millis(250);
+
+/// The fate of a batch.
+#[derive(Clone, Default)]
+pub struct Commit(Arc<SetOnce<Result<(), StoreError>>>);
+
+impl Commit {
+    pub(super) fn done() -> Self {
+        Self(Arc::new(SetOnce::new_with(Some(Ok(())))))
+    }
+
+    pub async fn durable(&self) -> Result<(), StoreError> {
+        self.0.wait().await.clone()
+    }
+
+    fn resolve(&self, fate: Result<(), StoreError>) {
+        self.0.set(fate).expect("a batch is resolved once, by whoever took it");
+    }
+}
+
+/// The decisions that have queued up for the next fsync.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub records: Vec<Filed<'static>>,
+    pub erased: Vec<u64>,
+    pub grown: Vec<Topic>,
+    pub commit: Commit,
+}
+
+impl State {
+    pub(super) fn take_batch(&mut self) -> Batch {
+        if !self.pending.records.is_empty() {
+            self.in_flight = self.pending.commit.clone();
+        }
+        mem::take(&mut self.pending)
+    }
+
+    /// Drops all that was decided on top of a write that failed.
+    pub(super) fn fail(&mut self, cause: &StoreError) {
+        tracing::error!(%cause, "a write failed; requests are refused until the store reopens");
+        self.take_batch().commit.resolve(Err(StoreError::Unavailable));
+        self.failed = true;
+    }
+}
+
+impl Store {
+    /// Makes a batch durable, then releases its replies and wakes its streams. The caller holds
+    /// `committing`, and on an error fails the state before it lets go.
+    pub(super) fn commit(&self, Batch { records, erased, grown, commit }: Batch) -> Result<(), StoreError> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        if let Err(error) = block_on(self.log.append(&records)).and_then(|()| self.keys.destroy(&erased)) {
+            commit.resolve(Err(StoreError::OutcomeUnknown));
+            return Err(error);
+        }
+        let mut tree = self.durable.read().tree.clone();
+        records.iter().for_each(|(_, entry)| tree.push(entry.line()));
+        self.durable.write().extend(tree, records.into_iter().map(|(_, entry)| entry));
+        self.commits.fetch_add(1, Ordering::Relaxed);
+        commit.resolve(Ok(()));
+        self.wakes.ring(grown);
+        Ok(())
+    }
+
+    /// Writes the changes to the views into their file, while new ones gather in a fresh layer.
+    pub(super) fn flush(&self) -> Result<(), StoreError> {
+        let file = self.view_file.lock();
+        let committing = self.committing.lock();
+        let mut state = self.state.lock();
+        let file = file.as_ref().filter(|_| !state.failed).ok_or(StoreError::Unavailable)?;
+        if state.views.unflushed_bytes() == 0 {
+            return Ok(());
+        }
+        let (batch, layer, head) = (state.take_batch(), state.views.freeze(), state.head.clone());
+        drop(state);
+        // The file must never be ahead of the log, nor of the checkpoint that vouches for it.
+        self.commit(batch).inspect_err(|error| self.state.lock().fail(error))?;
+        let covered = Covered { head, tree: self.durable.read().tree.clone() };
+        drop(committing);
+
+        let written = self.notary.keep(&covered.tree).and_then(|()| file.write(&layer, &covered));
+        let snapshot =
+            written.and_then(|()| file.snapshot()).inspect_err(|error| self.state.lock().fail(error))?;
+        let _dropped_outside_the_lock = self.state.lock().views.rebase(snapshot);
+        Ok(())
+    }
+
+    /// Starts again from what the disk holds, as a restart would.
+    fn reload(&self) -> Result<(), StoreError> {
+        let mut view_file = self.view_file.lock();
+        let _committing = self.committing.lock();
+        self.state.lock().views = Layers::over(MemoryViews::new());
+        *view_file = None;
+        let Projector { file, views, covered, .. } =
+            Projector::load(&self.folder, &*self.log, &self.keys, &self.notary, self.flush_bytes)?;
+        *view_file = Some(file);
+        let mut state = self.state.lock();
+        *self.durable.write() = Durable::new(covered.tree);
+        (state.views, state.head, state.in_flight) = (views, covered.head, Commit::done());
+        state.failed = false;
+        self.wakes.ring_all();
+        tracing::info!(position = state.head.position, "the store has reopened");
+        Ok(())
+    }
+
+    /// Commits whatever has queued up, again and again. The last fsync is the only batching timer.
+    fn run_committer(&self) {
+        loop {
+            let mut state = self.state.lock();
+            self.batch_waiting.wait_while(&mut state, |it| it.pending.records.is_empty() && !it.closing);
+            if state.pending.records.is_empty() {
+                return;
+            }
+            drop(state);
+
+            let committing = self.committing.lock();
+            let (batch, unflushed) = {
+                let mut state = self.state.lock();
+                (state.take_batch(), state.views.unflushed_bytes())
+            };
+            if let Err(error) = self.commit(batch) {
+                self.state.lock().fail(&error);
+                self.flush_due.notify_one();
+            }
+            drop(committing);
+
+            if unflushed >= self.flush_bytes {
+                self.flush_due.notify_one();
+            }
+            if unflushed >= 2 * self.flush_bytes {
+                // Writers are outrunning the flush; waiting for it here bounds memory.
+                drop(self.view_file.lock());
+            }
+        }
+    }
+
+    /// Flushes the views when they are due, and reopens the store when a write has failed.
+    fn run_keeper(&self) {
+        let mut state = self.state.lock();
+        while !state.closing {
+            let failed = state.failed;
+            let done = MutexGuard::unlocked(&mut state, || if failed { self.reload() } else { self.flush() });
+            if let Err(cause) = done {
+                tracing::debug!(%cause, "the store is still unavailable");
+                self.flush_due.wait_while_for(&mut state, |it| !it.closing, RETRY_EVERY);
+            } else {
+                let idle = |it: &mut State| it.is_open() && it.views.unflushed_bytes() < self.flush_bytes;
+                self.flush_due.wait_while_for(&mut state, idle, FLUSH_EVERY);
+            }
+        }
+    }
+}
+
+/// The store's two threads. Dropping this commits what is queued, flushes, and closes the store.
+pub struct Workers {
+    store: Arc<Store>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Workers {
+    pub(super) fn start(store: &Arc<Store>) -> Self {
+        let spawn = |name: &str, run: fn(&Store)| {
+            let store = store.clone();
+            thread::Builder::new()
+                .name(name.into())
+                .spawn(move || run(&store))
+                .expect("a thread can be started")
+        };
+        let threads = vec![spawn("committer", Store::run_committer), spawn("keeper", Store::run_keeper)];
+        Self { store: store.clone(), threads }
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        let store = &self.store;
+        store.state.lock().closing = true;
+        store.batch_waiting.notify_one();
+        store.flush_due.notify_one();
+        let clean = self.threads.drain(..).fold(true, |clean, thread| thread.join().is_ok() && clean);
+        if !clean || store.flush().is_err() {
+            tracing::warn!("the views were not flushed; the next start catches up from the log");
+        }
+        store.state.lock().views = Layers::over(MemoryViews::new());
+        *store.view_file.lock() = None;
+        block_on(store.log.close());
+    }
+}

@@ -1,0 +1,188 @@
+//! Erasable content: the file of keys, and the encryption under them.
+//!
+//! Keys live outside redb because redb does not wipe the pages that it frees.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use docket_log_format::Hash;
+use docket_log_format::record::{SALT_LEN, commitment};
+use parking_lot::Mutex;
+use quick_cache::unsync::Cache;
+use rand::{Rng, RngExt};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::hmac;
+
+use super::error::AtPath;
+use super::folder::private_file;
+use super::{Folder, StoreError};
+
+/// A slot divides a disk sector, so overwriting one cannot tear another.
+const SLOT_LEN: usize = 64;
+const CIPHER_KEY_LEN: usize = 32;
+const SECRET_LEN: usize = 60;
+
+/// Keys are made durable this many at a time, so that a new conversation costs no fsync.
+const POOL: u64 = 256;
+const CACHED_KEYS: usize = 4096;
+
+/// What sealing adds to content.
+const SEAL_OVERHEAD: usize = NONCE_LEN + SALT_LEN + 16;
+
+/// Content as it was written, with the salt of its commitment.
+pub struct Content(Vec<u8>);
+
+impl Content {
+    pub fn salt(&self) -> &[u8; SALT_LEN] {
+        self.0.first_chunk().expect("opened content starts with its salt")
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0[SALT_LEN..]
+    }
+}
+
+pub(super) struct ContentKey {
+    cipher: LessSafeKey,
+    mac: hmac::Key,
+}
+
+impl ContentKey {
+    fn from_slot(slot: &[u8; SLOT_LEN]) -> Option<Self> {
+        let (secret, checksum) = slot.split_at(SECRET_LEN);
+        let (cipher, mac) = secret.split_at(CIPHER_KEY_LEN);
+        (crc32fast::hash(secret).to_le_bytes() == checksum).then(|| Self {
+            cipher: LessSafeKey::new(UnboundKey::new(&AES_256_GCM, cipher).expect("the key has 32 bytes")),
+            mac: hmac::Key::new(hmac::HMAC_SHA256, mac),
+        })
+    }
+
+    /// Encrypts the content of the record at `position`, and gives the commitment to it.
+    pub fn seal(&self, position: u64, content: &[u8], random: &mut impl Rng) -> (Vec<u8>, Hash) {
+        // A position would not do as the nonce: a failed commit's positions are used again.
+        let (nonce, salt): ([u8; NONCE_LEN], [u8; SALT_LEN]) = random.random();
+        let mut sealed = Vec::with_capacity(content.len() + SEAL_OVERHEAD);
+        [&nonce[..], &salt, content].iter().for_each(|part| sealed.extend_from_slice(part));
+        let (nonce, bound_to) = (Nonce::assume_unique_for_key(nonce), Aad::from(position.to_be_bytes()));
+        let tag = self.cipher.seal_in_place_separate_tag(nonce, bound_to, &mut sealed[NONCE_LEN..]);
+        sealed.extend_from_slice(tag.expect("content is far below AES-GCM's limit").as_ref());
+        (sealed, commitment(&salt, content))
+    }
+
+    pub fn open(&self, position: u64, sealed: &[u8]) -> Option<Content> {
+        let (nonce, ciphertext) = sealed.split_first_chunk()?;
+        let (nonce, bound_to) = (Nonce::assume_unique_for_key(*nonce), Aad::from(position.to_be_bytes()));
+        let mut plain = ciphertext.to_vec();
+        let len = self.cipher.open_in_place(nonce, bound_to, &mut plain).ok()?.len();
+        plain.truncate(len);
+        (len >= SALT_LEN).then_some(Content(plain))
+    }
+
+    pub fn fingerprint(&self, digest: &Hash) -> Hash {
+        Hash(hmac::sign(&self.mac, &digest.0).as_ref().try_into().expect("HMAC-SHA-256 gives 32 bytes"))
+    }
+}
+
+/// Key N is slot N - 1 of the file. A destroyed key is a slot of zeros.
+pub(super) struct ContentKeys {
+    file: File,
+    path: PathBuf,
+    ids: Mutex<Ids>,
+    cache: Mutex<Cache<u64, Arc<ContentKey>>>,
+}
+
+#[derive(Default)]
+struct Ids {
+    /// Durable and never used.
+    fresh: Range<u64>,
+    /// Left over from before this start. A commit that was lost may have left content on the disk
+    /// under one, where no erasure would reach it, so they are destroyed and never used.
+    orphaned: Range<u64>,
+}
+
+impl ContentKeys {
+    pub fn open(folder: &Folder) -> Result<Self, StoreError> {
+        let path = folder.content_keys();
+        let file = private_file().create(false).open(&path).at(&path)?;
+        Ok(Self { file, path, ids: Mutex::default(), cache: Mutex::new(Cache::new(CACHED_KEYS)) })
+    }
+
+    /// Starts handing out ids that are beyond both the log and the file.
+    pub fn resume_after(&self, last_used: u64) -> Result<(), StoreError> {
+        let slots = self.file.metadata().at(&self.path)?.len().div_ceil(SLOT_LEN as u64);
+        let next = slots.max(last_used) + 1;
+        *self.ids.lock() = Ids { fresh: next..next, orphaned: last_used + 1..next };
+        Ok(())
+    }
+
+    /// The id of a key that is durable and has never been used.
+    pub fn allocate(&self, random: &mut impl Rng) -> Result<u64, StoreError> {
+        let mut ids = self.ids.lock();
+        if ids.fresh.is_empty() {
+            self.wipe(ids.orphaned.clone())?;
+            let mut slots = [[0; SLOT_LEN]; POOL as usize];
+            for slot in &mut slots {
+                let (secret, checksum) = slot.split_at_mut(SECRET_LEN);
+                random.fill_bytes(secret);
+                checksum.copy_from_slice(&crc32fast::hash(secret).to_le_bytes());
+            }
+            let first = ids.fresh.end;
+            self.file.write_all_at(slots.as_flattened(), offset(first)).at(&self.path)?;
+            self.file.sync_data().at(&self.path)?;
+            *ids = Ids { fresh: first..first + POOL, orphaned: 0..0 };
+        }
+        Ok(ids.fresh.next().expect("the pool was just filled"))
+    }
+
+    /// The key, unless it is destroyed, missing or damaged.
+    pub fn get(&self, id: u64) -> Result<Option<Arc<ContentKey>>, StoreError> {
+        // The lock spans the read, so that a key that is being destroyed cannot re-enter the cache.
+        let mut cache = self.cache.lock();
+        if let Some(key) = cache.get(&id) {
+            return Ok(Some(key.clone()));
+        }
+        let key = ContentKey::from_slot(&self.slot(id)?).map(Arc::new);
+        Ok(key.inspect(|key| cache.insert(id, key.clone())))
+    }
+
+    /// The error for a key that should be there.
+    pub fn lost(&self, id: u64) -> StoreError {
+        StoreError::file(&self.path, format!("content key {id} is missing, and no record erases it"))
+    }
+
+    /// Destroys the keys durably. It writes nothing for those that are destroyed already.
+    pub fn destroy(&self, ids: &[u64]) -> Result<(), StoreError> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let orphaned = self.ids.lock().orphaned.clone();
+        self.wipe(ids.iter().copied().chain(orphaned))?;
+        self.file.sync_data().at(&self.path)
+    }
+
+    fn wipe(&self, ids: impl Iterator<Item = u64>) -> Result<(), StoreError> {
+        for id in ids {
+            let mut cache = self.cache.lock();
+            cache.remove(&id);
+            if self.slot(id)? != [0; SLOT_LEN] {
+                self.file.write_all_at(&[0; SLOT_LEN], offset(id)).at(&self.path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn slot(&self, id: u64) -> Result<[u8; SLOT_LEN], StoreError> {
+        let mut slot = [0; SLOT_LEN];
+        match self.file.read_exact_at(&mut slot, offset(id)) {
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Ok([0; SLOT_LEN]),
+            read => read.map(|()| slot).at(&self.path),
+        }
+    }
+}
+
+fn offset(id: u64) -> u64 {
+    id.saturating_sub(1).saturating_mul(SLOT_LEN as u64)
+}

@@ -1,0 +1,73 @@
+//! A row of a family's table: some records of one commit, each with a checksum of its own.
+
+use bytes::Bytes;
+
+use super::Entry;
+
+/// The first byte of a row, which says how the rest is encoded.
+const PLAIN: u8 = 0;
+
+/// A checksum, the position, and the lengths of the line and the sealed content.
+const HEADER_LEN: usize = 20;
+
+/// redb rounds a large value up to a power of two pages, so rows stop just short of one.
+const MAX_ROW_LEN: usize = (16 << 10) - 64;
+
+/// Packs entries into rows, and gives each to `store` with its last position.
+pub fn pack<'a, E>(
+    entries: impl Iterator<Item = &'a Entry>,
+    mut store: impl FnMut(u64, &[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut row = Vec::with_capacity(MAX_ROW_LEN);
+    let mut entries = entries.peekable();
+    while let Some(entry) = entries.next() {
+        if row.is_empty() {
+            row.push(PLAIN);
+        }
+        let start = row.len();
+        row.extend_from_slice(&[0; 4]);
+        row.extend_from_slice(&entry.position.to_le_bytes());
+        row.extend_from_slice(&(entry.line().len() as u32).to_le_bytes());
+        row.extend_from_slice(&(entry.sealed().len() as u32).to_le_bytes());
+        row.extend_from_slice(&entry.bytes);
+        let checksum = crc32fast::hash(&row[start + 4..]);
+        row[start..start + 4].copy_from_slice(&checksum.to_le_bytes());
+
+        if entries.peek().is_none_or(|next| row.len() + HEADER_LEN + next.size() > MAX_ROW_LEN) {
+            store(entry.position, &row)?;
+            row.clear();
+        }
+    }
+    Ok(())
+}
+
+/// One record's place in a row. Nothing in it has been checked.
+pub struct Frame<'a> {
+    pub position: u64,
+    line_len: usize,
+    bytes: &'a [u8],
+}
+
+impl Frame<'_> {
+    /// The record, if its checksum holds.
+    pub fn checked(&self) -> Option<Entry> {
+        let (checksum, covered) = self.bytes.split_first_chunk()?;
+        (u32::from_le_bytes(*checksum) == crc32fast::hash(covered)).then(|| Entry {
+            position: self.position,
+            bytes: Bytes::copy_from_slice(&self.bytes[HEADER_LEN..]),
+            line_len: self.line_len,
+        })
+    }
+}
+
+/// The frames of a row, as far as they can be followed.
+pub fn frames(row: &[u8]) -> impl Iterator<Item = Frame<'_>> {
+    let mut rest = row.strip_prefix(&[PLAIN]).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let header: &[u8; HEADER_LEN] = rest.first_chunk()?;
+        let length_at = |at: usize| Some(u32::from_le_bytes(*header[at..].first_chunk()?) as usize);
+        let (position, line_len) = (u64::from_le_bytes(*header[4..].first_chunk()?), length_at(12)?);
+        let bytes = rest.split_off(..HEADER_LEN + line_len + length_at(16)?)?;
+        Some(Frame { position, line_len, bytes })
+    })
+}

@@ -1,0 +1,198 @@
+//! The log as a folder of redb files, each named after its first position.
+//!
+//! redb walks a whole file after a crash, so only the newest segment is ever open for writing and
+//! its size is bounded. The others never change.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use async_trait::async_trait;
+use parking_lot::RwLock;
+use quick_cache::sync::Cache;
+use redb::backends::FileBackend;
+use redb::{Database, ReadOnlyDatabase};
+
+use super::segment::{self, Reader};
+use super::{Entry, Filed, Log};
+use crate::store::StoreError;
+use crate::store::error::{AtPath, guarded};
+use crate::store::folder::{private_file, rename_durably};
+
+const ACTIVE_CACHE_BYTES: usize = 4 << 20;
+const CLOSED_CACHE_BYTES: usize = 256 << 10;
+const OPEN_CLOSED_SEGMENTS: usize = 64;
+
+pub struct RedbLog {
+    folder: PathBuf,
+    segment_bytes: u64,
+    segments: RwLock<Option<Segments>>,
+    closed: Cache<u64, Arc<ReadOnlyDatabase>>,
+}
+
+struct Segments {
+    /// The first position of each, the active one last.
+    firsts: Vec<u64>,
+    active: Database,
+    /// The bytes that the active one holds.
+    filled: AtomicU64,
+}
+
+impl RedbLog {
+    /// A segment is closed once it holds `segment_bytes` of records.
+    pub fn new(folder: PathBuf, segment_bytes: u64) -> Self {
+        Self { folder, segment_bytes, segments: RwLock::new(None), closed: Cache::new(OPEN_CLOSED_SEGMENTS) }
+    }
+
+    fn path(&self, first: u64) -> PathBuf {
+        self.folder.join(format!("{first:020}.redb"))
+    }
+
+    fn list(&self) -> Result<Vec<u64>, StoreError> {
+        let mut firsts = Vec::new();
+        for entry in fs::read_dir(&self.folder).at(&self.folder)? {
+            let name = entry.at(&self.folder)?.file_name();
+            firsts.extend(name.to_str().and_then(|name| name.strip_suffix(".redb")?.parse::<u64>().ok()));
+        }
+        firsts.sort_unstable();
+        Ok(firsts)
+    }
+
+    /// Adds an empty segment. It takes its name only once it is a database that can be opened.
+    fn begin_segment(&self, mut firsts: Vec<u64>, first: u64) -> Result<Segments, StoreError> {
+        let draft = self.folder.join("next.tmp");
+        let active = open_for_writing(&draft, true)?;
+        rename_durably(&draft, &self.path(first))?;
+        firsts.push(first);
+        Ok(Segments { firsts, active, filled: AtomicU64::new(0) })
+    }
+
+    fn roll_over(&self, first: u64) -> Result<(), StoreError> {
+        let mut segments = self.segments.write();
+        let Segments { firsts, active, .. } = segments.take().ok_or(StoreError::Unavailable)?;
+        // A clean close comes first, so that no closed segment ever needs repair.
+        guarded(|| Ok(active.close()?)).map_err(failed)?;
+        *segments = Some(self.begin_segment(firsts, first)?);
+        Ok(())
+    }
+
+    fn closed_segment(&self, first: u64) -> Result<Arc<ReadOnlyDatabase>, redb::Error> {
+        self.closed.get_or_insert_with(&first, || {
+            Ok(Arc::new(
+                Database::builder().set_cache_size(CLOSED_CACHE_BYTES).open_read_only(self.path(first))?,
+            ))
+        })
+    }
+
+    /// Reads into `found` until it is done or comes to a record that is not there.
+    fn read_into(
+        &self,
+        Segments { firsts, active, .. }: &Segments,
+        (family, positions, mut budget): (Option<&str>, &[u64], usize),
+        found: &mut Vec<Entry>,
+    ) -> Result<(), redb::Error> {
+        let absent = || redb::Error::Corrupted("it is missing or fails its checksum".into());
+        let segment_of = |position: &u64| firsts.partition_point(|first| first <= position);
+        for run in positions.chunk_by(|a, b| segment_of(a) == segment_of(b)) {
+            let closed = match segment_of(&run[0]) {
+                0 => return Err(absent()),
+                count if count == firsts.len() => None,
+                count => Some(self.closed_segment(firsts[count - 1])?),
+            };
+            let mut reader = match &closed {
+                Some(closed) => Reader::new(&**closed, family)?,
+                None => Reader::new(active, family)?,
+            };
+            for position in run {
+                let entry = reader.find(*position)?.ok_or_else(absent)?;
+                budget = budget.saturating_sub(entry.size());
+                found.push(entry);
+                if budget == 0 {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Log for RedbLog {
+    async fn recover(&self) -> Result<u64, StoreError> {
+        let mut segments = self.segments.write();
+        // redb refuses all work after an I/O error until it is opened again.
+        *segments = None;
+        let firsts = self.list()?;
+        let Some(&first) = firsts.last() else {
+            *segments = Some(self.begin_segment(firsts, 1)?);
+            return Ok(0);
+        };
+        let path = self.path(first);
+        let filled = fs::metadata(&path).at(&path)?.len();
+        let active = open_for_writing(&path, false)?;
+        let last =
+            guarded(|| segment::last_position(&active)).map_err(|error| StoreError::file(&path, error))?;
+        *segments = Some(Segments { firsts, active, filled: AtomicU64::new(last.map_or(0, |_| filled)) });
+        Ok(last.unwrap_or(first - 1))
+    }
+
+    async fn append(&self, records: &[Filed<'_>]) -> Result<(), StoreError> {
+        let Some((_, first)) = records.first() else { return Ok(()) };
+        let is_full = |segments: &Segments| segments.filled.load(Ordering::Relaxed) >= self.segment_bytes;
+        if self.segments.read().as_ref().is_some_and(is_full) {
+            self.roll_over(first.position)?;
+        }
+        let segments = self.segments.read();
+        let Segments { active, filled, .. } = segments.as_ref().ok_or(StoreError::Unavailable)?;
+        filled.fetch_add(records.iter().map(|(_, entry)| entry.size() as u64).sum(), Ordering::Relaxed);
+        guarded(|| segment::append(active, records)).map_err(failed)
+    }
+
+    async fn read(
+        &self,
+        family: Option<&str>,
+        positions: &[u64],
+        budget: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let segments = self.segments.read();
+        let segments = segments.as_ref().ok_or(StoreError::Unavailable)?;
+        let mut found = Vec::with_capacity(positions.len());
+        match guarded(|| self.read_into(segments, (family, positions, budget), &mut found)) {
+            Ok(()) => Ok(found),
+            Err(redb::Error::Corrupted(cause)) => Err(StoreError::damaged(positions[found.len()], cause)),
+            Err(redb::Error::Io(cause)) if is_damage(&cause) => {
+                Err(StoreError::damaged(positions[found.len()], cause))
+            }
+            Err(error @ (redb::Error::Io(_) | redb::Error::PreviousIo)) => Err(failed(error)),
+            Err(error) => Err(StoreError::damaged(positions[found.len()], error)),
+        }
+    }
+
+    async fn close(&self) {
+        *self.segments.write() = None;
+        self.closed.clear();
+    }
+}
+
+fn open_for_writing(path: &Path, afresh: bool) -> Result<Database, StoreError> {
+    let file = private_file().create(afresh).truncate(afresh).open(path).at(path)?;
+    if !afresh && file.metadata().at(path)?.len() == 0 {
+        return Err(StoreError::file(path, "the segment is empty"));
+    }
+    guarded(|| {
+        Ok(Database::builder()
+            .set_cache_size(ACTIVE_CACHE_BYTES)
+            .create_with_backend(FileBackend::new(file))?)
+    })
+    .map_err(|error| StoreError::file(path, error))
+}
+
+fn is_damage(error: &std::io::Error) -> bool {
+    use std::io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+    matches!(error.kind(), InvalidData | NotFound | UnexpectedEof)
+}
+
+fn failed(error: redb::Error) -> StoreError {
+    StoreError::Log(error.to_string())
+}

@@ -1,0 +1,88 @@
+//! The manifest, which says what a data folder is and who may open it, and how a folder is founded.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use docket_contracts::VERSION;
+use docket_log_format::SigningKey;
+use serde::{Deserialize, Serialize};
+
+use super::error::AtPath;
+use super::folder::{create_private_dir, if_present, rename_durably, sync_parent, write_durably};
+use super::{Folder, StoreError};
+
+const DATA_LAYOUT_VERSION: u32 = 1;
+const MIN_READER_CONTRACT_VERSION: &str = "1.1.0";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub data_layout_version: u32,
+    pub min_reader_contract_version: String,
+    /// The first line of every checkpoint.
+    pub origin: String,
+    pub epoch: u64,
+}
+
+/// The one field that every later manifest is sure to have.
+#[derive(Deserialize)]
+struct Floor {
+    min_reader_contract_version: String,
+}
+
+impl Manifest {
+    /// The folder's manifest, if it holds a store. Changes nothing.
+    pub fn read(folder: &Folder) -> Result<Option<Self>, StoreError> {
+        let path = folder.manifest();
+        let Some(text) = if_present(fs::read_to_string(&path)).at(&path)? else { return Ok(None) };
+        let unreadable = |error| StoreError::file(&path, error);
+        let needed = serde_json::from_str::<Floor>(&text).map_err(unreadable)?.min_reader_contract_version;
+        if version_numbers(&needed, &path)? > version_numbers(VERSION, &path)? {
+            return Err(StoreError::TooNew { needed, have: VERSION });
+        }
+        serde_json::from_str(&text).map(Some).map_err(unreadable)
+    }
+
+    /// Lays out a new store. It counts as one only after [`Manifest::publish`]; if that never
+    /// comes, the next start begins again.
+    pub fn draft(folder: &Folder) -> Result<Self, StoreError> {
+        let parts = [folder.log(), folder.keys(), folder.views()];
+        if let Some(found) = parts.iter().find(|part| part.exists()).filter(|_| !draft_path(folder).exists())
+        {
+            let problem = format!("it is missing, yet {} exists; this is not a whole store", found.display());
+            return Err(StoreError::file(&folder.manifest(), problem));
+        }
+        let manifest = Self {
+            data_layout_version: DATA_LAYOUT_VERSION,
+            min_reader_contract_version: MIN_READER_CONTRACT_VERSION.into(),
+            origin: format!("docket/{}", hex::encode(rand::random::<[u8; 8]>())),
+            epoch: 1,
+        };
+        let json = serde_json::to_string_pretty(&manifest).expect("a manifest has only string keys");
+        write_durably(&draft_path(folder), format!("{json}\n").as_bytes())?;
+
+        if_present(fs::remove_file(folder.checkpoint())).at(&folder.checkpoint())?;
+        for part in &parts {
+            if_present(fs::remove_dir_all(part)).at(part)?;
+            create_private_dir(part)?;
+        }
+        let key = SigningKey::new(&manifest.origin, &rand::random());
+        write_durably(&folder.content_keys(), &[])?;
+        write_durably(&folder.signing_key(), format!("{}\n", key.to_secret_text()).as_bytes())?;
+        write_durably(&folder.verifier_key(), format!("{}\n", key.verifier()).as_bytes())?;
+        Ok(manifest)
+    }
+
+    pub fn publish(folder: &Folder) -> Result<(), StoreError> {
+        rename_durably(&draft_path(folder), &folder.manifest())?;
+        sync_parent(folder.path())
+    }
+}
+
+fn draft_path(folder: &Folder) -> PathBuf {
+    folder.manifest().with_added_extension("draft")
+}
+
+fn version_numbers(version: &str, path: &Path) -> Result<Vec<u64>, StoreError> {
+    let numbers = version.split('.').map(str::parse).collect::<Result<_, _>>();
+    numbers.map_err(|_| StoreError::file(path, format!("{version:?} is not a version")))
+}

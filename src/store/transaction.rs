@@ -1,0 +1,209 @@
+//! One decision's turn with the state: it reads the views and appends records, all or none.
+
+use docket_contracts::identity::{Actor, Identity};
+use docket_contracts::{Id, Time};
+use docket_log_format::{ContentRef, Hash, Record};
+use docket_projections::views::Views;
+use docket_projections::{Event, Head, Stamp, index};
+use rand::RngExt;
+use serde_json::value::{RawValue, to_raw_value};
+use ulid::Ulid;
+
+use super::log::Entry;
+use super::views::Mark;
+use super::{State, Store, StoreError};
+
+/// Room for a typical line, so that writing one allocates once.
+const LINE_CAPACITY: usize = 640;
+
+/// Whose doing a record is. It is serialised once for all the records of a request.
+pub struct Author {
+    correlation_id: String,
+    actor: Box<RawValue>,
+    identity: Option<(Identity, Box<RawValue>)>,
+}
+
+impl Author {
+    pub fn new(correlation_id: String, actor: &Actor, identity: Option<Identity>) -> Self {
+        let identity = identity.map(|identity| {
+            let json = to_raw_value(&identity).expect("an identity has only string keys");
+            (identity, json)
+        });
+        Self { correlation_id, actor: to_raw_value(actor).expect("an actor has only string keys"), identity }
+    }
+
+    pub fn into_correlation_id(self) -> String {
+        self.correlation_id
+    }
+
+    pub fn correlate(&mut self, correlation_id: &str) {
+        correlation_id.clone_into(&mut self.correlation_id);
+    }
+
+    pub fn identity(&self) -> Option<&Identity> {
+        self.identity.as_ref().map(|(identity, _)| identity)
+    }
+}
+
+/// What a record may carry besides its event.
+#[derive(Default)]
+pub struct Extras<'a> {
+    /// Content, and the id of the key to encrypt it under.
+    pub content: Option<(u64, &'a [u8])>,
+    /// Content keys to destroy once the record is durable, and before anyone is told that it is.
+    pub erases: Vec<u64>,
+    /// In place of the author's.
+    pub correlation_id: Option<&'a str>,
+}
+
+pub struct Transaction<'a> {
+    state: &'a mut State,
+    store: &'a Store,
+    now: Time,
+    /// Where to return to unless the transaction is kept.
+    start: Option<Savepoint>,
+}
+
+pub struct Savepoint {
+    head: Head,
+    views: Mark,
+    records: usize,
+    erased: usize,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn begin(state: &'a mut State, store: &'a Store, now: Time) -> Self {
+        let mut transaction = Self { state, store, now, start: None };
+        transaction.start = Some(transaction.savepoint());
+        transaction
+    }
+
+    pub(super) fn keep(mut self) {
+        self.start = None;
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        let State { head, views, pending, .. } = &*self.state;
+        Savepoint {
+            head: head.clone(),
+            views: views.mark(),
+            records: pending.records.len(),
+            erased: pending.erased.len(),
+        }
+    }
+
+    pub fn roll_back(&mut self, to: Savepoint) {
+        self.state.head = to.head;
+        self.state.views.roll_back(to.views);
+        self.state.pending.records.truncate(to.records);
+        self.state.pending.erased.truncate(to.erased);
+    }
+
+    /// The views, with every record appended so far in them, durable or not.
+    pub fn views(&self) -> &dyn Views {
+        &self.state.views
+    }
+
+    pub fn head(&self) -> &Head {
+        &self.state.head
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.store.manifest.epoch
+    }
+
+    /// The clock's time, which expiries are judged by.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The time that records get: the clock's, unless the clock has gone back.
+    pub fn at(&self) -> Time {
+        self.now.max(self.state.head.at)
+    }
+
+    pub fn random<const N: usize>(&mut self) -> [u8; N] {
+        self.state.random.random()
+    }
+
+    /// A prefix and a ULID. The position leads its random part, so ids sort in the log's order.
+    pub fn new_id(&mut self, prefix: &str) -> Id {
+        let random =
+            u128::from(self.state.head.position) << 40 | u128::from(self.state.random.random::<u64>() >> 24);
+        let ulid = Ulid::from_parts(self.at().millis as u64, random);
+        [prefix, "_", ulid.array_to_str(&mut [0; ulid::ULID_LEN])]
+            .concat()
+            .try_into()
+            .expect("a ULID is an id")
+    }
+
+    /// The content key that is in use, or a fresh one if there is none or it was erased.
+    pub fn content_key(&mut self, in_use: Option<u64>) -> Result<u64, StoreError> {
+        match in_use {
+            Some(key) if index::erasure(key).get(self.views())?.is_none() => Ok(key),
+            _ => self.store.keys.allocate(&mut self.state.random),
+        }
+    }
+
+    /// A hash of `digest` that dies with the content key; none if the key is gone.
+    pub fn fingerprint(&self, content_key: u64, digest: &Hash) -> Result<Option<Hash>, StoreError> {
+        Ok(self.store.keys.get(content_key)?.map(|key| key.fingerprint(digest)))
+    }
+
+    /// Appends a record, folds it into the views, and gives its position.
+    pub fn append<E: Event>(
+        &mut self,
+        author: &Author,
+        event: &E,
+        extras: Extras,
+    ) -> Result<u64, StoreError> {
+        let (position, at) = (self.state.head.position + 1, self.at());
+        let (sealed, content) = match extras.content {
+            Some((id, bytes)) => {
+                let key = self.store.keys.get(id)?.ok_or_else(|| self.store.keys.lost(id))?;
+                let (sealed, commitment) = key.seal(position, bytes, &mut self.state.random);
+                (sealed, Some(ContentRef { key: id, commitment }))
+            }
+            None => (Vec::new(), None),
+        };
+        let State { head, views, pending, written_time, .. } = &mut *self.state;
+        if written_time.0 != at {
+            *written_time = (at, at.to_string());
+        }
+        let record = Record {
+            position,
+            family: E::FAMILY.as_str().into(),
+            seq: head.seq(E::FAMILY) + 1,
+            kind: E::TYPE.into(),
+            at: written_time.1.as_str().into(),
+            correlation_id: extras.correlation_id.unwrap_or(&author.correlation_id).into(),
+            actor: &author.actor,
+            identity: author.identity.as_ref().map(|(_, json)| &**json),
+            data: event,
+            content,
+            erases: extras.erases,
+        };
+        let mut line = Vec::with_capacity(LINE_CAPACITY + sealed.len());
+        serde_json::to_writer(&mut line, &record).expect("a record has only string keys");
+
+        let stamp = Stamp {
+            position,
+            at,
+            identity: author.identity(),
+            content_key: content.map(|content| content.key),
+        };
+        docket_projections::apply(&record, &stamp, head, views)?;
+        pending.erased.extend(record.erases);
+        pending.records.push((E::FAMILY.as_str(), Entry::new(position, line, &sealed)));
+        Ok(position)
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if let Some(start) = self.start.take() {
+            self.roll_back(start);
+        }
+        self.state.pending.grown.extend(self.state.views.settle());
+    }
+}

@@ -1,0 +1,186 @@
+//! Reaches the pipeline: through the server that holds the store, or else in this process.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use bytes::Bytes;
+use docket_contracts::error::ErrorReply;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Body;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{Request, Response, StatusCode};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Global, Usage, output, read_text};
+use crate::instance::Instance;
+use crate::operation::{Media, Method};
+use crate::settings::Settings;
+use crate::store::{Folder, Manifest, StoreError};
+use crate::surfaces::http::Api;
+
+/// How long to wait for a server that is starting, or for another command to finish.
+const PATIENCE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
+
+pub enum Link {
+    Server(String),
+    InProcess(Box<Instance>),
+}
+
+impl Link {
+    /// Finds an existing store.
+    pub async fn find(global: &Global) -> anyhow::Result<Self> {
+        let folder = global.folder();
+        if global.url().is_none() && Manifest::read(&folder)?.is_none() {
+            bail!(
+                "{} holds no store; name one with --data, or make one with `docket serve`",
+                folder.path().display()
+            );
+        }
+        Self::find_or_found(global).await
+    }
+
+    pub async fn find_or_found(global: &Global) -> anyhow::Result<Self> {
+        match global.url() {
+            Some(url) if url.starts_with("http://") || url.starts_with("https://") => Ok(Self::Server(url)),
+            Some(url) => Err(Usage(format!("the URL {url} must begin with http:// or https://")).into()),
+            None => Self::to_folder(&global.folder()).await,
+        }
+    }
+
+    async fn to_folder(folder: &Folder) -> anyhow::Result<Self> {
+        let (settings, started) = (Settings::read(folder)?, Instant::now());
+        let _progress = output::progress("{spinner} opening the store");
+        loop {
+            let error = match Instance::open(folder, &settings) {
+                Ok(instance) => return Ok(Self::InProcess(Box::new(instance))),
+                Err(error) => error,
+            };
+            match (error.downcast_ref(), folder.server_url()) {
+                (Some(StoreError::InUse { .. }), Some(url)) => return Ok(Self::Server(url)),
+                (Some(StoreError::InUse { .. }), None) if started.elapsed() < PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+}
+
+/// The server's refusal, kept whole so that a command can look at its details.
+#[derive(Debug, thiserror::Error)]
+#[error("{} ({}, correlation id {})", .0.message, .0.code, .0.correlation_id)]
+pub struct Refused(pub ErrorReply);
+
+pub struct Client {
+    pub link: Link,
+    authorization: HeaderValue,
+}
+
+impl Client {
+    pub async fn connect(global: &Global) -> anyhow::Result<Self> {
+        Self::over(Link::find(global).await?, global)
+    }
+
+    pub fn over(link: Link, global: &Global) -> anyhow::Result<Self> {
+        let folder = global.folder();
+        let key = match global.key()? {
+            Some(key) => key,
+            // The folder's key goes to the folder's own server and to no other.
+            None if global.url().is_none_or(|url| Some(url) == folder.server_url()) => {
+                read_text(&folder.bearer_key("operator"))?
+            }
+            None => return Err(Usage("a server named by URL needs --key-file or DOCKET_KEY".into()).into()),
+        };
+        let authorization = format!("Bearer {}", key.trim()).try_into();
+        Ok(Self {
+            link,
+            authorization: authorization.map_err(|_| anyhow!("the key must be one line of text"))?,
+        })
+    }
+
+    /// Gives the body of a reply that is a success, as it arrives.
+    pub async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> anyhow::Result<Chunks> {
+        let request = |uri: &str| {
+            let request = Request::builder()
+                .method(method.as_str())
+                .uri(uri)
+                .header(AUTHORIZATION, &self.authorization);
+            request.header(CONTENT_TYPE, Media::Json.content_type()).body(Full::<Bytes>::from(body))
+        };
+        let (status, chunks) = match &self.link {
+            Link::Server(url) => {
+                let sent = over_network(request(&format!("{url}{path}"))?).await;
+                sent.with_context(|| format!("cannot reach the server at {url}"))?
+            }
+            Link::InProcess(instance) => {
+                let response = Api::new(instance.pipeline.clone()).handle(request(path)?).await;
+                instance.pipeline.record_tally();
+                split(response)
+            }
+        };
+        if status.is_success() {
+            return Ok(chunks);
+        }
+        let refusal = serde_json::from_slice(&whole(chunks).await?);
+        Err(refusal.map_or_else(
+            |_| anyhow!("the server answered {status}, and not as Docket does"),
+            |it| Refused(it).into(),
+        ))
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> anyhow::Result<T> {
+        let reply = whole(self.send(method, path, body).await?).await?;
+        serde_json::from_slice(&reply).context("the server's reply is not what Docket sends")
+    }
+}
+
+async fn over_network(request: Request<Full<Bytes>>) -> anyhow::Result<(StatusCode, Chunks)> {
+    async fn through(
+        connector: impl Connect + Clone + Send + Sync + 'static,
+        request: Request<Full<Bytes>>,
+    ) -> anyhow::Result<(StatusCode, Chunks)> {
+        Ok(split(legacy::Client::builder(TokioExecutor::new()).build(connector).request(request).await?))
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    // Loading the system's certificates takes longer than a whole command over plain HTTP.
+    if request.uri().scheme_str() == Some("http") {
+        return through(tcp, request).await;
+    }
+    tcp.enforce_http(false);
+    let tls = HttpsConnectorBuilder::new()
+        .with_provider_and_native_roots(rustls::crypto::ring::default_provider())?;
+    through(tls.https_only().enable_http1().wrap_connector(tcp), request).await
+}
+
+fn split<B>(response: Response<B>) -> (StatusCode, Chunks)
+where
+    B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    (response.status(), response.into_body().into_data_stream().map_err(io::Error::other).boxed())
+}
+
+async fn whole(chunks: Chunks) -> io::Result<Vec<u8>> {
+    Ok(chunks.try_collect::<Vec<_>>().await?.concat())
+}
+
+/// A path with a query; pairs that have no value are left out.
+pub fn with_query(path: &str, pairs: impl Serialize) -> String {
+    format!("{path}?{}", serde_urlencoded::to_string(pairs).expect("the pairs are flat"))
+}

@@ -1,0 +1,163 @@
+use clap::{Args, Subcommand};
+use docket_contracts::access::{IssuedKey, Key, NewKey, Scope};
+use docket_contracts::identity::{Actor, ActorType, Subject, Surface, TenantSlot, Trust};
+use docket_contracts::page::{Limit, Page};
+use docket_contracts::{Id, Time};
+use serde_json::json;
+
+use super::client::{Client, Link, with_query};
+use super::{Global, output};
+use crate::families::access::{AddKey, ListKeys, RevokeKey};
+use crate::operation::{Method, Operation};
+
+/// Add, list and revoke the keys that callers hold
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Make a key and print its secret, which is shown this once
+    Add(Box<Add>),
+    /// List the keys, revoked ones included
+    List,
+    /// Revoke a key at once, and end its streams
+    Revoke {
+        /// The key's id, as `docket key list` shows it
+        id: Id,
+    },
+}
+
+#[derive(Args)]
+pub struct Add {
+    /// What to call it
+    name: Id,
+    /// The HUX hop that holds it: router, relay or worker
+    #[arg(long)]
+    trust: Option<Trust>,
+    /// What it may do beyond HUX, such as log:read; repeat it, or give a list
+    #[arg(long = "scope", alias = "scopes", value_name = "SCOPE", value_delimiter = ',')]
+    scopes: Vec<Scope>,
+    /// Bind it to a tenant
+    #[arg(long = "tenant", alias = "tenant-slot", value_name = "SLOT")]
+    tenant_slot: Option<TenantSlot>,
+    /// Bind it to a subject
+    #[arg(long)]
+    subject: Option<Subject>,
+    /// Bind it to a surface: chat, worker, telegram or voice
+    #[arg(long)]
+    surface: Option<Surface>,
+    /// Confine it to one conversation
+    #[arg(long = "conversation", alias = "conversation-id", value_name = "ID")]
+    conversation_id: Option<Id>,
+    /// End it at a time such as 2030-01-31T00:00:00Z
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<Time>,
+    /// Who records name as its holder: user-…, agt-… or svc-…
+    #[arg(long, value_name = "ID", value_parser = actor)]
+    actor: Option<Actor>,
+    /// The lane of an agent
+    #[arg(long)]
+    lane: Option<Id>,
+}
+
+fn actor(id: &str) -> Result<Actor, &'static str> {
+    let kind = ActorType::ALL.iter().find(|kind| id.starts_with(kind.id_prefix()));
+    Ok(Actor { kind: *kind.ok_or("must begin with user-, agt- or svc-")?, id: id.parse()? })
+}
+
+impl KeyCommand {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        match self {
+            Self::Add(add) => add.run(global).await,
+            Self::List => list(global).await,
+            Self::Revoke { id } => {
+                let path = RevokeKey::DESCRIPTOR.fill([&*id]);
+                let key: Key = Client::connect(global).await?.call(Method::Delete, &path, Vec::new()).await?;
+                if global.json {
+                    output::json(&key)
+                } else {
+                    output::line(format_args!("revoked {id} ({})", key.name))
+                }
+            }
+        }
+    }
+}
+
+impl Add {
+    async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let Self {
+            name,
+            trust,
+            scopes,
+            tenant_slot,
+            subject,
+            surface,
+            conversation_id,
+            expires_at,
+            actor,
+            lane,
+        } = self;
+        let new = NewKey {
+            trust,
+            scopes,
+            tenant_slot,
+            subject,
+            surface,
+            conversation_id,
+            expires_at,
+            actor,
+            lane,
+            ..NewKey::named(name)
+        };
+        // Keys are often made before the first start.
+        let client = Client::over(Link::find_or_found(global).await?, global)?;
+        let issued: IssuedKey =
+            client.call(Method::Post, AddKey::DESCRIPTOR.path, serde_json::to_vec(&new)?).await?;
+        if global.json {
+            return output::json(&issued);
+        }
+        output::hint(format_args!("added {}; its secret is shown this once", issued.record.id));
+        output::line(issued.key.unwrap_or_default())
+    }
+}
+
+async fn list(global: &Global) -> anyhow::Result<()> {
+    let (client, mut keys, mut cursor) = (Client::connect(global).await?, Vec::new(), None);
+    loop {
+        let path = with_query(
+            ListKeys::DESCRIPTOR.path,
+            [("limit", Some(Limit::MAX.to_string())), ("cursor", cursor)],
+        );
+        let page: Page<Key> = client.call(Method::Get, &path, Vec::new()).await?;
+        keys.extend(page.items);
+        cursor = page.next;
+        if cursor.is_none() {
+            break;
+        }
+    }
+    if global.json {
+        return output::json(&json!({"items": keys, "next": null}));
+    }
+    output::table(["ID", "NAME", "TRUST", "SCOPES", "BOUND TO", "STATE"], keys.iter().map(row))
+}
+
+fn row(key: &Key) -> [String; 6] {
+    let joined = |parts: Vec<&str>| if parts.is_empty() { "-".into() } else { parts.join(",") };
+    let bound = [
+        key.tenant_slot.as_deref(),
+        key.subject.as_deref(),
+        key.surface.map(Surface::as_str),
+        key.conversation_id.as_deref(),
+    ];
+    let state = match (key.revoked_at, key.expires_at) {
+        (Some(at), _) => format!("revoked {at}"),
+        (None, Some(at)) if key.is_live(jiff::Timestamp::now().into()) => format!("until {at}"),
+        (None, Some(at)) => format!("expired {at}"),
+        (None, None) => "live".into(),
+    };
+    [
+        key.id.to_string(),
+        key.name.to_string(),
+        key.trust.map_or("-", Trust::as_str).into(),
+        joined(key.scopes.iter().map(|scope| scope.as_str()).collect()),
+        joined(bound.into_iter().flatten().collect()),
+        state,
+    ]
+}

@@ -1,0 +1,125 @@
+//! The command line. Each command is a file, and doc comments are its help.
+
+mod client;
+mod export;
+mod key;
+mod log;
+mod output;
+mod replay;
+mod serve;
+mod verify;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+
+use crate::store::Folder;
+
+/// An event-sourced command processor for teams that let AI agents act for them.
+#[derive(Parser)]
+#[command(
+    name = "docket",
+    version,
+    after_help = "Exit codes: 0 done, 1 failed or found a fault, 2 bad usage."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Options for every command")]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    Replay(replay::Replay),
+    Export(export::Export),
+    Verify(verify::Verify),
+    #[command(subcommand)]
+    Key(key::KeyCommand),
+    Log(log::Log),
+}
+
+#[derive(Args)]
+struct Global {
+    /// The data folder [env: DOCKET_DATA] [default: ./docket-data]
+    #[arg(long, global = true, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A server to use in place of the data folder [env: DOCKET_URL]
+    #[arg(long, global = true)]
+    url: Option<String>,
+    /// A file with the key to call with [env: DOCKET_KEY, the key itself] [default: DIR/keys/operator.key]
+    #[arg(long, global = true, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Global {
+    fn folder(&self) -> Folder {
+        Folder::new(
+            self.data
+                .clone()
+                .or_else(|| variable("DOCKET_DATA").map(PathBuf::from))
+                .unwrap_or("docket-data".into()),
+        )
+    }
+
+    /// A folder that is named on the command line wins over a server in the environment.
+    fn url(&self) -> Option<String> {
+        let url = self.url.clone().or_else(|| variable("DOCKET_URL").filter(|_| self.data.is_none()))?;
+        Some(url.trim_end_matches('/').to_owned())
+    }
+
+    fn key(&self) -> anyhow::Result<Option<String>> {
+        self.key_file.as_deref().map_or_else(|| Ok(variable("DOCKET_KEY")), |path| read_text(path).map(Some))
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// A small text file, without what editors and shells add to one.
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+}
+
+/// Bad usage that only shows once the arguments are taken together.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let done = match command {
+        Command::Serve(serve) => serve.run(&global),
+        Command::Replay(replay) => block_on(replay.run(&global)),
+        Command::Export(export) => block_on(export.run(&global)),
+        Command::Verify(verify) => block_on(verify.run(&global)),
+        Command::Key(key) => block_on(key.run(&global)),
+        Command::Log(log) => block_on(log.run(&global)),
+    };
+    match done {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::hint(format_args!("docket: {error:#}"));
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(tracing::Level::WARN)
+        .without_time()
+        .init();
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

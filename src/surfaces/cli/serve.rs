@@ -1,0 +1,128 @@
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+
+use anyhow::Context;
+use clap::Args;
+use docket_contracts::cards::{Card, Cards};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::{Global, Usage, output, variable};
+use crate::instance::Instance;
+use crate::operation::scrub;
+use crate::settings::Settings;
+use crate::surfaces::http::{self, Api};
+
+/// Run the server. The first start makes the data folder and its keys
+#[derive(Args)]
+pub struct Serve {
+    /// The address to listen on; port 0 picks one [default: 127.0.0.1:7411]
+    #[arg(long, value_name = "ADDR", env = "DOCKET_LISTEN")]
+    listen: Option<String>,
+    /// The features to serve: all, or a list such as HUX-11,HUX-01 [default: none]
+    #[arg(long, value_name = "all|LIST", env = "DOCKET_CARDS")]
+    cards: Option<Cards>,
+    /// Allow an address other than loopback, since a proxy in front ends TLS
+    #[arg(long)]
+    behind_proxy: bool,
+}
+
+impl Serve {
+    pub fn run(self, global: &Global) -> anyhow::Result<()> {
+        let folder = global.folder();
+        let mut settings = Settings::read(&folder)?;
+        settings.cards = self.cards.unwrap_or(settings.cards);
+        let address = resolve(
+            &self.listen.unwrap_or(settings.listen.clone()),
+            self.behind_proxy || settings.behind_proxy,
+        )?;
+        let _flushes_the_log_lines = start_logging(global.json)?;
+        // Every stream is a descriptor. Where the limit cannot be raised, `accept` reports it.
+        let descriptors = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
+
+        let instance = Instance::open(&folder, &settings)?;
+        scrub::warm_up();
+        if !settings.cards.is_on(Card::Foundation) {
+            tracing::warn!(
+                "no card is on, so the HUX routes answer flag_off; pass --cards all, or a list with HUX-11"
+            );
+        }
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let served = runtime.block_on(serve(&instance, address, &settings));
+        runtime.shutdown_background();
+        served
+    }
+}
+
+async fn serve(instance: &Instance, address: SocketAddr, settings: &Settings) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
+    let address = listener.local_addr()?;
+    instance.lock.advertise(&format!("http://{}", reachable(address)))?;
+    tracing::info!(position = instance.pipeline.store().durable_position(), "the store is open");
+    // A supervisor that does not read the line is no reason to stop.
+    let _ = output::line(format_args!("listening on http://{address}"));
+
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("draining");
+        if let Err(error) = instance.lock.withdraw() {
+            tracing::warn!(%error, "other commands may still look for this server");
+        }
+    };
+    http::serve(Arc::new(Api::new(instance.pipeline.clone())), listener, &settings.limits, stop).await;
+    Ok(())
+}
+
+fn resolve(listen: &str, behind_proxy: bool) -> Result<SocketAddr, Usage> {
+    let address = listen.to_socket_addrs().ok().and_then(|mut found| found.next());
+    let address =
+        address.ok_or_else(|| Usage(format!("cannot listen on {listen:?}: it must be HOST:PORT")))?;
+    if !address.ip().is_loopback() && !behind_proxy {
+        return Err(Usage(format!(
+            "{address} is not loopback, so keys would cross the network in the clear; \
+             put a proxy that ends TLS in front, and pass --behind-proxy"
+        )));
+    }
+    Ok(address)
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    // After a restart, every stream reconnects at once.
+    socket.listen(4096)
+}
+
+/// The address by which a command on this machine reaches a listener.
+fn reachable(address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => address,
+        SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+    }
+}
+
+/// Lines are dropped rather than let a blocked standard error hold up requests.
+fn start_logging(json: bool) -> Result<WorkerGuard, Usage> {
+    let filter = variable("RUST_LOG").unwrap_or("info".into()).parse::<Targets>();
+    let filter = filter.map_err(|error| Usage(format!("RUST_LOG: {error}")))?;
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(8192).finish(std::io::stderr());
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
+    let lines = if json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+    // A panic's message can quote content, so only its place is logged.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(at = panic.location().map(tracing::field::display), "panic")
+    }));
+    Ok(guard)
+}

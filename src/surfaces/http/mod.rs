@@ -1,0 +1,130 @@
+//! HTTP: routes read off the catalog, and the four open ones beside them.
+
+mod metrics;
+mod openapi;
+mod response;
+mod server;
+mod sse;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use docket_contracts::{Code, Error};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use hyper::{Method, Request, StatusCode, Uri, header};
+use percent_encoding::percent_decode_str;
+
+use metrics::Metrics;
+pub use response::{Response, ResponseBody};
+pub use server::serve;
+
+use crate::operation::{Media, new_correlation_id};
+use crate::pipeline::{Answer, Pipeline, Target};
+
+/// How long the rest of a refused body is read and thrown away. Closing on a client that is still
+/// sending would reset the connection before it had read why.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Api {
+    pipeline: Arc<Pipeline>,
+    /// From a path to the catalog's entries for it.
+    router: matchit::Router<Vec<usize>>,
+    metrics: Metrics,
+    openapi: OnceLock<Bytes>,
+}
+
+impl Api {
+    pub fn new(pipeline: Arc<Pipeline>) -> Self {
+        let mut by_path = BTreeMap::<_, Vec<_>>::new();
+        for (index, entry) in pipeline.catalog.0.iter().enumerate() {
+            by_path.entry(entry.descriptor.path).or_default().push(index);
+        }
+        let mut router = matchit::Router::new();
+        for (path, entries) in by_path {
+            router.insert(path, entries).expect("the catalog's paths do not clash");
+        }
+        Self { pipeline, router, metrics: Metrics::new(), openapi: OnceLock::new() }
+    }
+
+    pub async fn handle<B>(&self, request: Request<B>) -> Response
+    where
+        B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
+    {
+        let (head, mut body) = request.into_parts();
+        if matches!(head.method, Method::GET | Method::HEAD)
+            && let Some(response) = self.open_route(head.uri.path())
+        {
+            return response;
+        }
+        let started = Instant::now();
+        let target = self.route(&head.method, &head.uri);
+        let action = target.as_ref().map_or("unknown", |target| target.entry.descriptor.action);
+        let answer = self.pipeline.call(target, &head.headers, &mut body).await;
+        if !body.is_end_stream() && !head.headers.contains_key(header::EXPECT) {
+            tokio::spawn(tokio::time::timeout(LINGER, async move {
+                while let Some(Ok(_)) = body.frame().await {}
+            }));
+        }
+        self.observe(action, &answer, started.elapsed());
+        response::of(answer, self.pipeline.store().manifest().epoch)
+    }
+
+    fn route<'a>(&'a self, method: &Method, uri: &'a Uri) -> Result<Target<'a>, Error> {
+        let found = self.router.at(uri.path());
+        let found =
+            found.map_err(|_| Code::NotFound.because("no route has this path; /openapi.json lists them"))?;
+        let entries = found.value.iter().map(|index| &self.pipeline.catalog.0[*index]);
+        let Some(entry) = entries.clone().find(|entry| entry.descriptor.method.as_str() == method.as_str())
+        else {
+            let allowed: Vec<_> = entries.map(|entry| entry.descriptor.method.as_str()).collect();
+            let message = format!("this path takes only {}", allowed.join(" and "));
+            return Err(Code::NotFound.because(message).with("allowed", allowed));
+        };
+        let params =
+            found.params.iter().map(|(name, value)| (name, percent_decode_str(value).decode_utf8_lossy()));
+        Ok(Target::new(entry, params.collect(), uri.query().unwrap_or_default()))
+    }
+
+    /// The routes that need no key. None is audited, and none holds a tenant's data.
+    fn open_route(&self, path: &str) -> Option<Response> {
+        let (json, services) = (Media::Json.content_type(), &self.pipeline.services);
+        let (content_type, body) = match path {
+            "/readyz" if services.stopping.is_cancelled() || !services.store.is_available() => {
+                return Some(self.refuse(Code::Unavailable.because("the store is not taking requests")));
+            }
+            "/healthz" | "/readyz" => (json, Bytes::from_static(br#"{"status":"ok"}"#)),
+            "/metrics" => (metrics::CONTENT_TYPE, self.metrics.encode(&self.pipeline).into()),
+            "/openapi.json" => (
+                json,
+                self.openapi
+                    .get_or_init(|| openapi::document(&self.pipeline.catalog).to_string().into())
+                    .clone(),
+            ),
+            _ => return None,
+        };
+        Some(response::whole(StatusCode::OK, content_type, body))
+    }
+
+    /// A refusal from outside the pipeline.
+    fn refuse(&self, error: Error) -> Response {
+        let answer = Answer { correlation_id: new_correlation_id(), result: Err(error) };
+        response::of(answer, self.pipeline.store().manifest().epoch)
+    }
+
+    /// Logs and counts a request. No path, query or message goes in, since those can hold content.
+    fn observe(&self, action: &'static str, answer: &Answer, took: Duration) {
+        let (status, micros) = (response::status(answer).as_u16(), took.as_micros() as u64);
+        let correlation_id = answer.correlation_id.as_str();
+        match answer.result.as_ref().map_err(|error| error.code.as_str()) {
+            Ok(_) => tracing::debug!(correlation_id, action, status, micros, "answered"),
+            Err(code) if status < 500 => {
+                tracing::info!(correlation_id, action, status, code, micros, "refused")
+            }
+            Err(code) => tracing::error!(correlation_id, action, status, code, micros, "failed"),
+        }
+        self.metrics.observe(action, status, took);
+    }
+}

@@ -1,0 +1,116 @@
+//! `/openapi.json`, read off the catalog.
+
+use docket_contracts::VERSION;
+use docket_contracts::error::ErrorReply;
+use docket_contracts::identity::{Subject, Surface, TenantSlot, Token, Trust};
+use schemars::generate::{Contract, SchemaSettings};
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use crate::operation::{Access, Descriptor, Media, Method};
+use crate::pipeline::{Catalog, Entry};
+
+pub(super) fn document(catalog: &Catalog) -> Value {
+    let (mut requests, mut replies) = (generator(Contract::Deserialize), generator(Contract::Serialize));
+    let mut paths = json!({});
+    for entry in &catalog.0 {
+        let Descriptor { path, method, .. } = entry.descriptor;
+        paths[path][method.as_str().to_lowercase()] = operation(entry, &mut requests, &mut replies);
+    }
+    let error = json!({"description": "A refusal or failure.", "content": content(Media::Json, replies.subschema_for::<ErrorReply>())});
+    // A type on both sides keeps its request schema, which is the looser.
+    let mut schemas = replies.take_definitions(true);
+    schemas.extend(requests.take_definitions(true));
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Docket", "version": VERSION, "description": env!("CARGO_PKG_DESCRIPTION")},
+        "security": [{"key": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+            "responses": {"Error": error},
+            "schemas": schemas,
+        },
+    })
+}
+
+fn generator(contract: Contract) -> SchemaGenerator {
+    let mut settings = SchemaSettings::draft2020_12();
+    (settings.definitions_path, settings.contract) = ("/components/schemas".into(), contract);
+    settings.into_generator()
+}
+
+fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut SchemaGenerator) -> Value {
+    let Entry { descriptor, media, shapes, .. } = entry;
+    let reply = |description| json!({"description": description, "content": content(*media, (shapes.reply)(replies))});
+    let described: &[_] = match (descriptor.creates, media) {
+        (true, _) => &[("201", "Created."), ("200", "A repeat: what the first request made.")],
+        (_, Media::Events) => &[("200", "Server-sent events. The schema is that of each frame's data.")],
+        _ => &[("200", "Done.")],
+    };
+    let statuses = described.iter().map(|(status, _)| status.to_string());
+    let mut responses: Map<_, _> = statuses.zip(described.iter().map(|(_, text)| text).map(reply)).collect();
+    responses.insert("default".into(), json!({"$ref": "#/components/responses/Error"}));
+
+    let who = match descriptor.access {
+        Access::AnyHop(_) => "Any trust may call it.".into(),
+        Access::TrustedHop(_) => "Router and relay trust may call it.".into(),
+        Access::Scope(scope) => format!("It needs the scope `{scope}`."),
+    };
+    let parameters = [parameters(entry, requests), headers(entry, requests)].concat();
+    let mut operation = json!({
+        "operationId": descriptor.action,
+        "summary": descriptor.help,
+        "description": who,
+        "tags": [descriptor.card.map_or("admin", |card| card.as_str())],
+        "parameters": parameters,
+        "responses": responses,
+    });
+    if descriptor.body_limit.is_some() {
+        operation["requestBody"] =
+            json!({"required": true, "content": content(Media::Json, (shapes.body)(requests))});
+    }
+    operation
+}
+
+fn content(media: Media, schema: schemars::Schema) -> Value {
+    json!({media.content_type(): {"schema": schema}})
+}
+
+fn parameters(entry: &Entry, generator: &mut SchemaGenerator) -> Vec<Value> {
+    let params = (entry.shapes.params)(generator).to_value();
+    let parameter = |(name, schema): (&String, &Value)| {
+        let in_path = entry.descriptor.path.contains(&format!("{{{name}}}"));
+        let required = params["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
+        json!({"name": name, "in": if in_path { "path" } else { "query" }, "required": required, "schema": schema})
+    };
+    params["properties"].as_object().into_iter().flatten().map(parameter).collect()
+}
+
+fn headers(Entry { descriptor, media, .. }: &Entry, generator: &mut SchemaGenerator) -> Vec<Value> {
+    fn header<T: JsonSchema>(generator: &mut SchemaGenerator, name: &str, description: &str) -> Value {
+        json!({"name": name, "in": "header", "description": description, "schema": generator.subschema_for::<T>()})
+    }
+    let mut headers =
+        vec![header::<Token>(generator, "X-Correlation-Id", "Put on every record; minted if absent.")];
+    if !matches!(descriptor.access, Access::Scope(_)) {
+        let unless_bound = "Required unless the key binds it.";
+        headers.push(header::<TenantSlot>(generator, "X-Hermes-Tenant-Identity", unless_bound));
+        headers.push(header::<Subject>(generator, "X-Hux-Subject", unless_bound));
+        headers.push(header::<Surface>(generator, "X-Hux-Surface", unless_bound));
+        headers.push(header::<Trust>(generator, "X-Hux-Trust", "If sent, it must be the key's."));
+    }
+    if descriptor.method != Method::Get {
+        headers.push(header::<Token>(
+            generator,
+            "Idempotency-Key",
+            "A repeat gets the first request's result.",
+        ));
+    }
+    headers
+        .extend(descriptor.if_match.map(|compared_with| header::<u64>(generator, "If-Match", compared_with)));
+    if *media == Media::Events {
+        headers.push(header::<u64>(generator, "Last-Event-ID", "Resumes after this frame."));
+    }
+    headers
+}

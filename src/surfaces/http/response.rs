@@ -1,0 +1,102 @@
+//! An answer as an HTTP response.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use docket_contracts::{Code, Error};
+use futures_util::{Stream, StreamExt};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::StatusCode;
+use hyper::body::Frame;
+use hyper::header::{self, HeaderName, HeaderValue};
+
+use super::sse;
+use crate::operation::{Media, Payload};
+use crate::pipeline::{Answer, Pass, Success};
+
+pub type ResponseBody = Either<Full<Bytes>, UnsyncBoxBody<Bytes, Error>>;
+pub type Response = hyper::Response<ResponseBody>;
+
+/// hyper drops what it has not yet sent when a body fails, and the last of that says why.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+pub(super) fn status(answer: &Answer) -> StatusCode {
+    match &answer.result {
+        Ok(Success { created: true, .. }) => StatusCode::CREATED,
+        Ok(_) => StatusCode::OK,
+        Err(error) => StatusCode::from_u16(error.code.status()).expect("every code has a status"),
+    }
+}
+
+pub(super) fn of(answer: Answer, epoch: u64) -> Response {
+    let status = status(&answer);
+    let correlation_id =
+        HeaderValue::from_str(&answer.correlation_id).expect("a correlation id is printable");
+    let mut response = match answer.result {
+        Ok(Success { media, payload: Payload::Whole(body), .. }) => {
+            whole(status, media.content_type(), body.into())
+        }
+        Ok(Success { media, payload: Payload::Feed(feed), pass, .. }) => {
+            streamed(media, sse::frames(feed).map(Ok), pass)
+        }
+        Ok(Success { media, payload: Payload::Chunks(chunks), pass, .. }) => {
+            let flushed_before_failing = chunks.then(|chunk| async {
+                if chunk.is_err() {
+                    tokio::time::sleep(LAST_WORDS).await;
+                }
+                chunk
+            });
+            streamed(media, flushed_before_failing, pass)
+        }
+        Err(error) => refusal(status, error, answer.correlation_id),
+    };
+    let headers = response.headers_mut();
+    headers.insert(const { HeaderName::from_static("x-correlation-id") }, correlation_id);
+    headers.insert(const { HeaderName::from_static("x-docket-epoch") }, epoch.into());
+    response
+}
+
+pub(super) fn whole(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
+    with_body(status, content_type, "no-store", Either::Left(Full::new(body)))
+}
+
+fn refusal(status: StatusCode, error: Error, correlation_id: String) -> Response {
+    let advice = match error.code {
+        Code::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),
+        Code::RateLimited | Code::Unavailable => Some((header::RETRY_AFTER, "1")),
+        _ => None,
+    };
+    let body = serde_json::to_vec(&error.into_reply(correlation_id)).expect("an error has only string keys");
+    let mut response = whole(status, Media::Json.content_type(), body.into());
+    response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+fn streamed(
+    media: Media,
+    chunks: impl Stream<Item = Result<Bytes, Error>> + Send + 'static,
+    pass: Option<Pass>,
+) -> Response {
+    let frames = chunks.map(move |chunk| {
+        let _held_while_sending = &pass;
+        chunk.map(Frame::data)
+    });
+    let body = Either::Right(StreamBody::new(frames).boxed_unsync());
+    let mut response = with_body(StatusCode::OK, media.content_type(), "no-cache", body);
+    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+fn with_body(
+    status: StatusCode,
+    content_type: &'static str,
+    caching: &'static str,
+    body: ResponseBody,
+) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static(caching));
+    response
+}
