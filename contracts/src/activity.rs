@@ -1,12 +1,13 @@
 //! HUX-01: the events of a conversation.
 
 use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::identity::{Identity, Token};
-use crate::page::{Limit, Page};
+use crate::page::Limit;
 use crate::{Id, Time};
 
 pub const MAX_BATCH_EVENTS: usize = 1000;
@@ -80,7 +81,7 @@ pub struct NewEvent {
     pub run_id: Option<Id>,
     /// Keys that the kind does not allow are dropped, and secrets are scrubbed.
     #[schemars(with = "Option<Map<String, Value>>")]
-    pub detail: Option<Box<RawValue>>,
+    pub detail: Option<IgnoredAny>,
     pub evidence: Option<Vec<Evidence>>,
     /// Used unless the request has an `X-Correlation-Id`.
     pub correlation_id: Option<Token>,
@@ -145,8 +146,11 @@ pub struct EventBatch {
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct EventPage {
-    #[serde(flatten)]
-    pub page: Page<Event, u64>,
+    pub items: Vec<Event>,
+    /// The `after_seq` of the next page, or in descending order its `before_seq`; null at the end.
+    pub next: Option<u64>,
+    /// The log position that the page was read at. A stream after it misses nothing.
+    pub position: u64,
     /// The `seq` of the conversation's newest event; 0 if it has none.
     pub head_seq: u64,
 }

@@ -30,6 +30,8 @@ pub enum Line {
     },
     /// Stands in place of the checkpoint when the server could not finish.
     Error {
+        /// Of the damaged record, if that was the cause.
+        position: Option<u64>,
         message: String,
     },
 }

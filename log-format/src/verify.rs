@@ -60,7 +60,7 @@ pub enum Fault {
     #[error("the export ends before position {position} without a checkpoint: its tail was cut off")]
     CutOff { position: u64 },
     #[error("the server could not finish the export: {message}")]
-    Abandoned { position: u64, message: String },
+    Abandoned { position: Option<u64>, message: String },
     #[error("the checkpoint cannot be trusted: {0}")]
     Note(#[from] NoteError),
     #[error("the checkpoint is of {found}, and the header says {header}")]
@@ -85,8 +85,8 @@ impl Fault {
             | Self::TimeReversed { position }
             | Self::ContentChanged { position }
             | Self::ContentMissing { position }
-            | Self::CutOff { position }
-            | Self::Abandoned { position, .. } => Some(position),
+            | Self::CutOff { position } => Some(position),
+            Self::Abandoned { position, .. } => position,
             Self::WrongSize { signed, found } => Some(signed.min(found) + 1),
             _ => None,
         }
@@ -134,7 +134,7 @@ fn check(
                 seen.contents.as_mut().ok_or(Fault::Stray)?.found(position, &salt, &content)?;
             }
             Line::Checkpoint { note } => break note,
-            Line::Error { message } => return Err(Fault::Abandoned { position, message }),
+            Line::Error { position, message } => return Err(Fault::Abandoned { position, message }),
             Line::Header { .. } => return Err(Fault::Stray),
         }
     };

@@ -219,7 +219,11 @@ mod tests {
         assert_ne!(first, digest(r#"{"a":[1,2],"b":{"c":"é","d":null,"skip":1}}"#));
         assert_ne!(digest(r#"["a","b"]"#), digest(r#"["a\",\"b"]"#));
         assert_ne!(digest("[1]"), digest(r#"["1"]"#));
-        insta::assert_snapshot!(first, @"");
+        assert_eq!(
+            first.to_string(),
+            "gyi9NeS0BTxORcVFzNUmq0wKaOah1RdvQf5bceAbcnQ=",
+            "stored fingerprints rest on it"
+        );
     }
 
     #[test]

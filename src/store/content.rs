@@ -8,13 +8,13 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::hmac;
 use docket_log_format::Hash;
 use docket_log_format::record::{SALT_LEN, commitment};
 use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
 use rand::{Rng, RngExt};
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::hmac;
 
 use super::error::AtPath;
 use super::folder::private_file;
@@ -99,7 +99,8 @@ struct Ids {
     /// Durable and never used.
     fresh: Range<u64>,
     /// Left over from before this start. A commit that was lost may have left content on the disk
-    /// under one, where no erasure would reach it, so they are destroyed and never used.
+    /// under one, where no erasure would reach it, so they are never used, and go with the next
+    /// erasure or new key. Until then a start changes nothing here.
     orphaned: Range<u64>,
 }
 
@@ -153,25 +154,36 @@ impl ContentKeys {
         StoreError::file(&self.path, format!("content key {id} is missing, and no record erases it"))
     }
 
-    /// Destroys the keys durably. It writes nothing for those that are destroyed already.
-    pub fn destroy(&self, ids: &[u64]) -> Result<(), StoreError> {
+    /// Destroys the keys durably, and says whether any was still there.
+    pub fn destroy(&self, ids: &[u64]) -> Result<bool, StoreError> {
         if ids.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
-        let orphaned = self.ids.lock().orphaned.clone();
-        self.wipe(ids.iter().copied().chain(orphaned))?;
-        self.file.sync_data().at(&self.path)
+        self.destroy_orphans()?;
+        let wiped = self.wipe(ids.iter().copied())?;
+        self.file.sync_data().at(&self.path).map(|()| wiped)
     }
 
-    fn wipe(&self, ids: impl Iterator<Item = u64>) -> Result<(), StoreError> {
+    pub fn destroy_orphans(&self) -> Result<(), StoreError> {
+        let orphaned = self.ids.lock().orphaned.clone();
+        if self.wipe(orphaned)? {
+            self.file.sync_data().at(&self.path)?;
+        }
+        self.ids.lock().orphaned = 0..0;
+        Ok(())
+    }
+
+    fn wipe(&self, ids: impl Iterator<Item = u64>) -> Result<bool, StoreError> {
+        let mut wiped = false;
         for id in ids {
             let mut cache = self.cache.lock();
             cache.remove(&id);
             if self.slot(id)? != [0; SLOT_LEN] {
                 self.file.write_all_at(&[0; SLOT_LEN], offset(id)).at(&self.path)?;
+                wiped = true;
             }
         }
-        Ok(())
+        Ok(wiped)
     }
 
     fn slot(&self, id: u64) -> Result<[u8; SLOT_LEN], StoreError> {

@@ -118,7 +118,7 @@ impl Store {
     ) -> Result<(Arc<Self>, Workers), StoreError> {
         let keys = ContentKeys::open(folder)?;
         let notary = Notary::open(folder, &manifest.origin)?;
-        let Projector { file, views, covered, from_nothing } =
+        let Projector { file, views, covered, from_nothing, .. } =
             Projector::load(folder, &*with.log, &keys, &notary, with.flush_bytes)?;
         let store = Arc::new(Self {
             folder: folder.clone(),

@@ -37,6 +37,7 @@ pub(super) struct Projector {
     pub views: Layers,
     pub covered: Covered,
     pub from_nothing: bool,
+    finished_an_erasure: bool,
 }
 
 impl Projector {
@@ -74,13 +75,16 @@ impl Projector {
         };
         if_present(fs::remove_file(scratch_path(folder))).at(&scratch_path(folder))?;
         keys.resume_after(projector.covered.head.last_content_key)?;
+        if projector.finished_an_erasure {
+ keys.destroy_orphans()?;
+ }
         Ok(projector)
     }
 
     fn resume(file: ViewFile) -> Result<Self, StoreError> {
         let snapshot = file.snapshot()?;
         let covered = snapshot.covered.clone();
-        Ok(Self { file, views: Layers::over(snapshot), from_nothing: covered.head.position == 0, covered })
+        Ok(Self { file, views: Layers::over(snapshot), from_nothing: covered.head.position == 0, finished_an_erasure: false, covered })
     }
 
     fn catch_up(&mut self, source: &Source, until: u64) -> Result<(), StoreError> {
@@ -90,7 +94,7 @@ impl Projector {
             for entry in block_on(source.log.read(None, &positions, READ_BYTES))? {
                 let erased =
                     docket_projections::replay(entry.line(), &mut self.covered.head, &mut self.views);
-                source.keys.destroy(&erased.map_err(|error| match error {
+                self.finished_an_erasure |= source.keys.destroy(&erased.map_err(|error| match error {
                     ReplayError::View(error) => error.into(),
                     other => StoreError::damaged(entry.position, other),
                 })?)?;

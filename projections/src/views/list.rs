@@ -26,15 +26,15 @@ impl List {
     }
 
     pub(crate) fn push(&self, views: &mut dyn ViewsMut, position: u64) -> Result<(), ViewError> {
-        let old = views.get(&self.0)?;
-        let old = old.as_deref().unwrap_or(&[0; 8]);
-        let len = numbers(old).next().ok_or_else(torn)? + 1;
-        let mut row = [&len.to_le_bytes(), &old[8..], &position.to_le_bytes()].concat();
+        let row = views.grow(self)?;
+        let len = numbers(row).next().unwrap_or(0) + 1;
+        row.resize(row.len().max(8), 0);
+        row[..8].copy_from_slice(&len.to_le_bytes());
+        row.extend_from_slice(&position.to_le_bytes());
         if len.is_multiple_of(BLOCK) {
-            views.set(&self.0.then(len / BLOCK - 1), Some(row.split_off(8)));
+            let block = row.split_off(8);
+            views.set(&self.0.then(len / BLOCK - 1), Some(block));
         }
-        views.set(&self.0, Some(row));
-        views.grew(self);
         Ok(())
     }
 

@@ -28,8 +28,8 @@ pub trait ViewsMut: Views {
     /// Sets a row, or with no value removes it.
     fn set(&mut self, key: &[u8], value: Option<Vec<u8>>);
 
-    /// Hears that a list has grown, so that those who follow it can be woken.
-    fn grew(&mut self, _list: &List) {}
+    /// A list's own row, to change in place; empty if it is new. Those who follow the list are woken.
+    fn grow(&mut self, list: &List) -> Result<&mut Vec<u8>, ViewError>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,5 +62,9 @@ impl ViewsMut for MemoryViews {
             Some(value) => self.insert(key.to_vec(), value),
             None => self.remove(key),
         };
+    }
+
+    fn grow(&mut self, list: &List) -> Result<&mut Vec<u8>, ViewError> {
+        Ok(self.entry(list.key().to_vec()).or_default())
     }
 }

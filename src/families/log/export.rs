@@ -45,11 +45,17 @@ impl Operation for Export {
         let records = stream::try_unfold(Exporter { reading, content, size, done: 0 }, Exporter::next_chunk);
         // After a failure the last line gives the cause, and the error then breaks the transfer off.
         let rest = records.chain(stream::iter([Ok(line(Line::Checkpoint { note }))])).flat_map(|chunk| {
-            let cause =
-                chunk.as_ref().err().map(|error| Ok(line(Line::Error { message: error.to_string() })));
+            let cause = chunk.as_ref().err().map(|error| Ok(line(last_words(error))));
             stream::iter(cause.into_iter().chain([chunk]))
         });
         Ok(Download(stream::iter([Ok(header)]).chain(rest).boxed()))
+    }
+}
+
+fn last_words(error: &Error) -> Line {
+    Line::Error {
+        position: error.details.get("position").and_then(|it| it.as_u64()),
+        message: error.to_string(),
     }
 }
 

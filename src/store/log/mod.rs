@@ -1,5 +1,6 @@
 //! The port that the log sits behind, and its redb implementation.
 
+mod backend;
 mod row;
 mod segment;
 mod segments;

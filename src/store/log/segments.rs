@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use async_trait::async_trait;
 use parking_lot::RwLock;
 use quick_cache::sync::Cache;
-use redb::backends::FileBackend;
 use redb::{Database, ReadOnlyDatabase};
 
+use super::backend::Prefilled;
 use super::segment::{self, Reader};
 use super::{Entry, Filed, Log};
 use crate::store::StoreError;
@@ -183,7 +183,7 @@ fn open_for_writing(path: &Path, afresh: bool) -> Result<Database, StoreError> {
     guarded(|| {
         Ok(Database::builder()
             .set_cache_size(ACTIVE_CACHE_BYTES)
-            .create_with_backend(FileBackend::new(file))?)
+            .create_with_backend(Prefilled::new(file).map_err(redb::StorageError::from)?)?)
     })
     .map_err(|error| StoreError::file(path, error))
 }

@@ -1,147 +1,62 @@
-//! The changes to the views that are still in memory, with a way to take the latest back.
+//! The changes that are still in memory, laid over the file, with a way to take the latest back.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::mem;
-use std::ops::{Bound, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
-use docket_projections::views::{List, RawRow, Space, ViewError, Views, ViewsMut};
-use foldhash::HashMap;
+use docket_projections::views::{List, RawRow, ViewError, Views, ViewsMut};
 
+use super::layer::{Layer, hash};
 use crate::store::wakes::Topic;
 
-/// What a row costs in memory beyond its bytes.
-const ROW_OVERHEAD: usize = 64;
-
-/// A row's new value; none if it was removed.
-type Change = Option<Vec<u8>>;
-
-#[derive(Default)]
-pub struct Layer {
-    hashed: HashMap<Box<[u8]>, Change>,
-    sorted: BTreeMap<Box<[u8]>, Change>,
-    bytes: usize,
-}
-
-impl Layer {
-    fn get(&self, key: &[u8]) -> Option<&Change> {
-        if is_sorted(key) { self.sorted.get(key) } else { self.hashed.get(key) }
-    }
-
-    /// Records a change, and gives the one that it replaces.
-    fn replace(&mut self, key: &[u8], change: Change) -> Option<Change> {
-        self.bytes += size(&change);
-        if let Some(row) = if is_sorted(key) { self.sorted.get_mut(key) } else { self.hashed.get_mut(key) } {
-            self.bytes -= size(row);
-            return Some(mem::replace(row, change));
-        }
-        self.bytes += key.len() + ROW_OVERHEAD;
-        if is_sorted(key) {
-            self.sorted.insert(key.into(), change)
-        } else {
-            self.hashed.insert(key.into(), change)
-        }
-    }
-
-    fn forget(&mut self, key: &[u8]) {
-        let forgotten = if is_sorted(key) { self.sorted.remove(key) } else { self.hashed.remove(key) };
-        self.bytes -= forgotten.map_or(0, |change| size(&change) + key.len() + ROW_OVERHEAD);
-    }
-
-    pub fn in_key_order(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let mut hashed: Vec<_> = self.hashed.iter().collect();
-        hashed.sort_unstable_by_key(|(key, _)| *key);
-        hashed.into_iter().chain(&self.sorted).map(|(key, change)| (&**key, change.as_deref()))
-    }
-
-    /// The first rows of a range once this layer is laid over those that `below` gives.
-    fn scan_over(
-        &self,
-        keys: Range<&[u8]>,
-        limit: usize,
-        below: impl Fn(Range<&[u8]>, usize) -> Result<Vec<RawRow>, ViewError>,
-    ) -> Result<Vec<RawRow>, ViewError> {
-        let (mut rows, mut start) = (Vec::new(), keys.start.to_vec());
-        // Removals here may hide a whole page from below, so it can take more than one.
-        while rows.len() < limit && *start < *keys.end {
-            let under = below(&start..keys.end, limit)?;
-            let end = match under.get(limit - 1) {
-                Some((last, _)) => [&last[..], &[0]].concat(),
-                None => keys.end.to_vec(),
-            };
-            let mut under = under.into_iter().peekable();
-            for (key, change) in
-                self.sorted.range::<[u8], _>((Bound::Included(&*start), Bound::Excluded(&*end)))
-            {
-                rows.extend(std::iter::from_fn(|| under.next_if(|(below, _)| **below < **key)));
-                under.next_if(|(below, _)| **below == **key);
-                rows.extend(change.clone().map(|value| (key.to_vec(), value)));
-                if rows.len() >= limit {
-                    break;
-                }
-            }
-            rows.extend(under);
-            start = end;
-        }
-        rows.truncate(limit);
-        Ok(rows)
-    }
-}
-
-fn is_sorted(key: &[u8]) -> bool {
-    key[0] >= Space::FIRST_SORTED
-}
-
-fn size(change: &Change) -> usize {
-    change.as_ref().map_or(0, Vec::len)
-}
+/// Room for a new list's length and a few positions.
+const NEW_LIST_BYTES: usize = 32;
 
 /// The views as they are now: new changes, over those being flushed, over the file.
 pub struct Layers {
     active: Layer,
     frozen: Option<Arc<Layer>>,
     base: Box<dyn Views + Send>,
-    /// For each change that can still be taken back, where its key starts and what it replaced.
-    undo: Vec<(usize, Option<Change>)>,
-    undo_keys: Vec<u8>,
+    /// Each change to a row of `active` that can still be taken back, with where its old value is.
+    undo: Vec<(usize, Option<Range<usize>>)>,
+    old_values: Vec<u8>,
     grown: Vec<Topic>,
 }
 
 /// A point that [`Layers::roll_back`] can return to.
 #[derive(Clone, Copy)]
-pub struct Mark(usize);
+pub struct Mark {
+    rows: usize,
+    undo: usize,
+}
 
 impl Layers {
     pub fn over(base: impl Views + Send + 'static) -> Self {
-        let (undo, undo_keys, grown) = Default::default();
-        Self { active: Layer::default(), frozen: None, base: Box::new(base), undo, undo_keys, grown }
+        let (undo, old_values, grown) = Default::default();
+        Self { active: Layer::default(), frozen: None, base: Box::new(base), undo, old_values, grown }
     }
 
     /// Roughly the memory that the changes since the last freeze take.
     pub fn unflushed_bytes(&self) -> usize {
-        self.active.bytes
+        self.active.bytes()
     }
 
     pub fn mark(&self) -> Mark {
-        Mark(self.undo.len())
+        Mark { rows: self.active.len(), undo: self.undo.len() }
     }
 
-    pub fn roll_back(&mut self, Mark(kept): Mark) {
-        for (start, replaced) in self.undo.drain(kept..).rev() {
-            let key = &self.undo_keys[start..];
-            match replaced {
-                Some(change) => drop(self.active.replace(key, change)),
-                None => self.active.forget(key),
-            }
-            self.undo_keys.truncate(start);
+    pub fn roll_back(&mut self, to: Mark) {
+        for (index, old) in self.undo.drain(to.undo..).rev() {
+            self.active.replace(index, old.map(|old| self.old_values[old].to_vec()));
         }
+        self.active.truncate(to.rows);
     }
 
     /// Keeps the changes so far for good, and gives the lists that they made grow.
     pub fn settle(&mut self) -> impl Iterator<Item = Topic> {
         self.undo.clear();
-        self.undo_keys.clear();
+        self.old_values.clear();
         self.grown.drain(..)
     }
 
@@ -155,13 +70,30 @@ impl Layers {
         self.frozen = None;
         mem::replace(&mut self.base, Box::new(base))
     }
+
+    fn beneath(&self, hash: u64, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
+        match self.frozen.as_ref().and_then(|frozen| frozen.get(hash, key)) {
+            Some(change) => Ok(change.as_deref().map(Cow::Borrowed)),
+            None => self.base.get(key),
+        }
+    }
+
+    /// Finds a row of `active` that is about to change, and notes what it holds.
+    fn touch(&mut self, hash: u64, key: &[u8]) -> Option<usize> {
+        let index = self.active.find(hash, key)?;
+        let (old, start) = (&*self.active.change_mut(index), self.old_values.len());
+        self.old_values.extend_from_slice(old.as_deref().unwrap_or_default());
+        self.undo.push((index, old.as_ref().map(|_| start..self.old_values.len())));
+        Some(index)
+    }
 }
 
 impl Views for Layers {
     fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
-        match self.active.get(key).or_else(|| self.frozen.as_ref()?.get(key)) {
+        let hash = hash(key);
+        match self.active.get(hash, key) {
             Some(change) => Ok(change.as_deref().map(Cow::Borrowed)),
-            None => self.base.get(key),
+            None => self.beneath(hash, key),
         }
     }
 
@@ -175,18 +107,27 @@ impl Views for Layers {
 
 impl ViewsMut for Layers {
     fn set(&mut self, key: &[u8], value: Option<Vec<u8>>) {
-        self.undo.push((self.undo_keys.len(), self.active.replace(key, value)));
-        self.undo_keys.extend_from_slice(key);
+        let hash = hash(key);
+        match self.touch(hash, key) {
+            Some(index) => _ = self.active.replace(index, value),
+            None => _ = self.active.add(hash, key, value),
+        }
     }
 
-    fn grew(&mut self, list: &List) {
+    fn grow(&mut self, list: &List) -> Result<&mut Vec<u8>, ViewError> {
+        let (hash, key) = (hash(list.key()), list.key());
+        let index = match self.touch(hash, key) {
+            Some(index) => index,
+            None => self.active.add(hash, key, self.beneath(hash, key)?.map(Cow::into_owned)),
+        };
         self.grown.push(Topic::of(list));
+        Ok(self.active.change_mut(index).get_or_insert_with(|| Vec::with_capacity(NEW_LIST_BYTES)))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use docket_projections::views::MemoryViews;
+    use docket_projections::views::{MemoryViews, Space};
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 

@@ -165,7 +165,7 @@ async fn over_network(request: Request<Full<Bytes>>) -> anyhow::Result<(StatusCo
     }
     tcp.enforce_http(false);
     let tls = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(rustls::crypto::ring::default_provider())?;
+        .with_provider_and_native_roots(rustls::crypto::aws_lc_rs::default_provider())?;
     through(tls.https_only().enable_http1().wrap_connector(tcp), request).await
 }
 

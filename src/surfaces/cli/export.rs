@@ -92,7 +92,7 @@ impl Export {
             Ok(Line::Checkpoint { note }) => {
                 note.lines().nth(1).and_then(|size| size.parse().ok()).context("the checkpoint has no size")
             }
-            Ok(Line::Error { message }) => bail!("the export failed: {message}"),
+            Ok(Line::Error { message, .. }) => bail!("the export failed: {message}"),
             _ => Err(broke_off.context("the export broke off")),
         }
     }

@@ -52,7 +52,7 @@ async fn accept(api: &Arc<Api>, listener: TcpListener, limits: &Limits, graceful
     let most = limits.connections.get().min(Semaphore::MAX_PERMITS);
     let (places, refusals) = (Arc::new(Semaphore::new(most)), Arc::new(Semaphore::new(MOST_BEING_REFUSED)));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.stall());
+    http.timer(TokioTimer::new()).header_read_timeout(limits.stall()).writev(false);
     loop {
         let socket = match listener.accept().await {
             Ok((socket, _)) => socket,

@@ -1,0 +1,189 @@
+//! Holds `schemas/`, `examples/`, `flags.json` and `surface.txt` to the types and to each other.
+//!
+//! With `UPDATE_CONTRACTS=1` these tests write the generated files. They still refuse a breaking change.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use docket_contracts::cards::Card;
+use docket_contracts::{access, activity, error, foundation, log};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+struct Shape {
+    name: &'static str,
+    is_request: bool,
+    schema: Value,
+    parse: fn(&str) -> serde_json::Result<()>,
+}
+
+fn shape<T: JsonSchema + DeserializeOwned>(name: &'static str) -> Shape {
+    let is_request = name.contains(".new_");
+    let settings = if is_request {
+        SchemaSettings::draft2020_12()
+    } else {
+        SchemaSettings::draft2020_12().for_serialize()
+    };
+    let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    Shape {
+        name,
+        is_request,
+        schema,
+        parse: |text| serde_json::from_value::<T>(serde_json::from_str(text)?).map(drop),
+    }
+}
+
+fn shapes() -> Vec<Shape> {
+    vec![
+        shape::<error::ErrorReply>("hux.error.v1"),
+        shape::<foundation::Capabilities>("hux.capabilities.v1"),
+        shape::<foundation::Manifest>("hux.manifest.v1"),
+        shape::<foundation::AuditOutcome>("hux.audit_outcome.v1"),
+        shape::<activity::NewEvent>("hux.new_event.v1"),
+        shape::<activity::NewEvents>("hux.new_events.v1"),
+        shape::<activity::Event>("hux.event.v1"),
+        shape::<activity::EventBatch>("hux.event_batch.v1"),
+        shape::<activity::EventPage>("hux.event_page.v1"),
+        shape::<access::NewKey>("admin.new_key.v1"),
+        shape::<access::Key>("admin.key.v1"),
+        shape::<access::IssuedKey>("admin.issued_key.v1"),
+        shape::<log::LogRecord>("admin.record.v1"),
+        shape::<log::Replay>("admin.replay.v1"),
+    ]
+}
+
+fn path(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+fn read(name: &str) -> String {
+    fs::read_to_string(path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+}
+
+fn assert_current(name: &str, generated: &str) {
+    if std::env::var_os("UPDATE_CONTRACTS").is_some() {
+        fs::write(path(name), generated).unwrap();
+    }
+    assert!(read(name) == generated, "{name} is out of date; run this test with UPDATE_CONTRACTS=1");
+}
+
+#[test]
+fn each_type_has_its_schema_and_an_example_that_fits() {
+    for Shape { name, schema, parse, .. } in shapes() {
+        assert_current(&format!("schemas/{name}.json"), &format!("{schema:#}\n"));
+        let example = read(&format!("examples/{name}.json"));
+        jsonschema::validate(&schema, &serde_json::from_str(&example).unwrap())
+            .unwrap_or_else(|error| panic!("{name}: {error}"));
+        parse(&example).unwrap_or_else(|error| panic!("{name}: {error}"));
+    }
+    for folder in ["schemas", "examples"] {
+        assert_eq!(
+            fs::read_dir(path(folder)).unwrap().count(),
+            shapes().len(),
+            "{folder} has a file with no type"
+        );
+    }
+}
+
+#[test]
+fn flags_json_describes_the_cards() {
+    let flags: Value = serde_json::from_str(&read("flags.json")).unwrap();
+    let listed: Vec<_> = flags["cards"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["card"], it["requires"], it["reserved"], it["default"]]))
+        .collect();
+    let actual: Vec<_> =
+        Card::ALL.iter().map(|card| json!([card, card.requires(), card.is_reserved(), false])).collect();
+    assert_eq!(listed, actual);
+}
+
+/// What a program may rely on: each field's types, its values, and whether it must be there.
+fn schema_facts(root: &Value, schema: &Value, place: &str, facts: &mut BTreeSet<String>) {
+    let list = |key: &str| {
+        schema[key].as_array().cloned().unwrap_or_else(|| schema.get(key).cloned().into_iter().collect())
+    };
+    if let Some(target) = schema["$ref"].as_str() {
+        schema_facts(root, root.pointer(&target[1..]).unwrap(), place, facts);
+    }
+    for branch in [list("anyOf"), list("oneOf")].concat() {
+        schema_facts(root, &branch, place, facts);
+    }
+    facts.extend(list("type").iter().map(|kind| format!("{place} is {}", kind.as_str().unwrap())));
+    facts
+        .extend([list("enum"), list("const")].concat().iter().map(|value| format!("{place} may be {value}")));
+    facts.extend(
+        list("required").iter().map(|field| format!("{place}.{} is required", field.as_str().unwrap())),
+    );
+    for (field, schema) in schema["properties"].as_object().into_iter().flatten() {
+        schema_facts(root, schema, &format!("{place}.{field}"), facts);
+    }
+    if let Some(items) = schema.get("items") {
+        schema_facts(root, items, &format!("{place}[]"), facts);
+    }
+}
+
+fn example_facts(example: &Value, place: &str, facts: &mut BTreeSet<String>) {
+    match example {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(field, value)| example_facts(value, &format!("{place}.{field}"), facts))
+        }
+        Value::Array(items) => {
+            items.iter().for_each(|item| example_facts(item, &format!("{place}[]"), facts))
+        }
+        Value::Null => {}
+        Value::Bool(_) => facts.extend([format!("{place} shows boolean")]),
+        Value::Number(_) => facts.extend([format!("{place} shows number")]),
+        Value::String(_) => facts.extend([format!("{place} shows string")]),
+    }
+}
+
+/// The changes that would break a program that was written against `before`.
+fn breaks(before: &BTreeSet<String>, after: &BTreeSet<String>, requests: &[&str]) -> Vec<String> {
+    let in_request = |fact: &str| requests.iter().any(|name| fact.starts_with(name));
+    let was_there = |place: &str| before.iter().any(|fact| fact.starts_with(&format!("{place} ")));
+    let lost = before.difference(after).filter(|fact| !(in_request(fact) && fact.ends_with(" is required")));
+    let imposed = after.difference(before).filter(|fact| match fact.rsplit_once(" is ") {
+        Some((place, "required")) => in_request(fact) && was_there(place.rsplit_once('.').unwrap().0),
+        Some((place, _)) => !in_request(fact) && was_there(place),
+        None => false,
+    });
+    lost.map(|fact| format!("no longer: {fact}"))
+        .chain(imposed.map(|fact| format!("newly: {fact}")))
+        .collect()
+}
+
+#[test]
+fn the_contract_only_grows() {
+    let (shapes, mut facts) = (shapes(), BTreeSet::new());
+    for Shape { name, schema, .. } in &shapes {
+        schema_facts(schema, schema, &format!("{name}:"), &mut facts);
+        example_facts(
+            &serde_json::from_str(&read(&format!("examples/{name}.json"))).unwrap(),
+            &format!("{name}:"),
+            &mut facts,
+        );
+    }
+    let requests: Vec<_> = shapes.iter().filter(|shape| shape.is_request).map(|shape| shape.name).collect();
+    let promised = read("surface.txt").lines().map(String::from).collect();
+    assert_eq!(breaks(&promised, &facts, &requests), [""; 0], "such a change belongs in a new major version");
+    assert_current("surface.txt", &facts.iter().map(|fact| format!("{fact}\n")).collect::<String>());
+}
+
+#[test]
+fn removing_retyping_and_requiring_count_as_breaking() {
+    let facts = |lines: &[&str]| lines.iter().map(|line| line.to_string()).collect();
+    let before = ["out: is object", "out:.a is string", "in: is object", "in:.b is string"];
+    let check = |added: &[&str], removed: &str| {
+        let after: Vec<_> = before.iter().chain(added).copied().filter(|fact| *fact != removed).collect();
+        breaks(&facts(&before), &facts(&after), &["in"])
+    };
+    assert_eq!(check(&["out:.new is string", "out:.a may be \"x\"", "in:.b is null"], ""), [""; 0]);
+    assert_eq!(check(&[], "out:.a is string"), ["no longer: out:.a is string"]);
+    assert_eq!(check(&["out:.a is null"], ""), ["newly: out:.a is null"]);
+    assert_eq!(check(&["in:.b is required"], ""), ["newly: in:.b is required"]);
+}

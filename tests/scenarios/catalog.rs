@@ -1,0 +1,207 @@
+//! What must hold of every operation. A new one is walked too, and fails until it has a sample.
+
+use docket::operation::{Access, Descriptor, Media, Method, Reach};
+use docket::pipeline::Catalog;
+use docket_contracts::access::Scope;
+
+use crate::support::*;
+
+/// The operations that the contract opens to worker trust.
+const FOR_WORKERS: &[&str] = &["capabilities.get", "manifest.get", "events.append", "events.append_batch"];
+
+/// A good request for an operation.
+struct Sample {
+    descriptor: Descriptor,
+    media: Media,
+    path: String,
+    body: Value,
+    /// Someone who may send it.
+    caller: Caller,
+}
+
+impl Sample {
+    fn send(&self, caller: &Caller) -> Reply {
+        caller.send(self.descriptor.method.as_str(), &self.path, self.body.to_string())
+    }
+
+    fn is_hux(&self) -> bool {
+        !matches!(self.descriptor.access, Access::Scope(_))
+    }
+}
+
+fn samples(server: &Server) -> Vec<Sample> {
+    let sample = |descriptor: Descriptor, media| {
+        let (id, body) = match descriptor.action {
+            "events.append" => ("c1".into(), message("s")),
+            "events.append_batch" => ("c1".into(), json!({"items": [message("s")]})),
+            "keys.add" => (String::new(), json!({"name": "k"})),
+            "keys.revoke" => (server.add_key(json!({"name": "doomed"})).0, Value::Null),
+            action if descriptor.body_limit.is_some() => panic!("{action} needs a sample"),
+            _ => ("c1".into(), Value::Null),
+        };
+        let caller =
+            if matches!(descriptor.access, Access::Scope(_)) { server.operator() } else { server.alice() };
+        Sample { descriptor, media, path: descriptor.fill([&*id]), body, caller }
+    };
+    Catalog::standard().0.iter().map(|entry| sample(entry.descriptor, entry.media)).collect()
+}
+
+/// Sends a sample, and gives the reply with the outcome of the one audit record that it left.
+#[track_caller]
+fn audited(server: &Server, sample: &Sample, caller: &Caller) -> (Reply, Value) {
+    let reply = sample.send(caller);
+    let records =
+        server.records(&format!("family=audit&correlation_id={}", reply.header("x-correlation-id")));
+    let [record] = &records[..] else { panic!("{} left {records:?}", sample.descriptor.action) };
+    assert_eq!(
+        (&record["data"]["action"], &record["data"]["resource"]),
+        (&json!(sample.descriptor.action), &json!(sample.path))
+    );
+    (reply, record["data"]["outcome"].clone())
+}
+
+#[test]
+fn each_answers_as_openapi_says_and_is_audited_once() {
+    let site = Site::new();
+    let server = site.serve();
+    let openapi = server.stranger().get("/openapi.json").expect(200);
+    assert_eq!(openapi["openapi"], "3.1.0");
+    let assert_fits = |schema: &Value, value: &Value| {
+        let schema = json!({"allOf": [schema], "components": openapi["components"]});
+        jsonschema::validate(&schema, value).unwrap_or_else(|error| panic!("{error}: {value}"));
+    };
+    for sample in samples(&server) {
+        let Descriptor { action, path, method, creates, help, card, .. } = sample.descriptor;
+        assert!(!help.is_empty() && card.is_some() == path.starts_with("/hux/"), "{action}");
+        let (reply, outcome) = audited(&server, &sample, &sample.caller);
+        assert_eq!((reply.status, outcome), (if creates { 201 } else { 200 }, json!("allow")), "{action}");
+
+        let operation = &openapi["paths"][path][method.as_str().to_lowercase()];
+        let schema = &operation["responses"][reply.status.to_string()]["content"]
+            [reply.header("content-type")]["schema"];
+        match sample.media {
+            Media::Json => assert_fits(schema, &reply.json),
+            Media::Events => assert_fits(schema, &sample.caller.stream(&sample.path).next().unwrap().1),
+            _ => assert_fits(schema, &json!(reply.text)),
+        }
+        if !sample.body.is_null() {
+            assert_fits(&operation["requestBody"]["content"]["application/json"]["schema"], &sample.body);
+        }
+    }
+}
+
+#[test]
+fn each_needs_a_key_and_the_right_trust_or_scope() {
+    let site = Site::new();
+    let server = site.serve();
+    for sample in samples(&server) {
+        let action = sample.descriptor.action;
+        sample.send(&sample.caller.without("Authorization")).refused(401, "unauthorized", "Authorization");
+        let (reply, outcome) = audited(&server, &sample, &server.worker());
+        if FOR_WORKERS.contains(&action) {
+            assert_eq!(outcome, "allow", "{action}");
+        } else {
+            assert_eq!((reply.status, outcome), (403, json!("deny")), "{action}");
+        }
+        let (outsider, status) = match sample.descriptor.access {
+            Access::Scope(needed) => {
+                let others: Vec<_> = Scope::ALL.iter().filter(|scope| !scope.includes(needed)).collect();
+                (server.add_key(json!({"name": "other", "trust": "router", "scopes": others})).1, 403)
+            }
+            _ => (server.operator(), 401),
+        };
+        let (reply, outcome) = audited(&server, &sample, &outsider.speaking_for(ALICE, "chat"));
+        assert_eq!((reply.status, outcome), (status, json!("deny")), "{action}");
+    }
+}
+
+#[test]
+fn a_confined_key_reaches_its_own_conversation_and_nothing_more() {
+    let site = Site::new();
+    let server = site.serve();
+    let confined_to = |id| {
+        server
+            .add_key(json!({"name": "k", "trust": "router", "conversation_id": id}))
+            .1
+            .speaking_for(ALICE, "chat")
+    };
+    let (inside, outside) = (confined_to("c1"), confined_to("c2"));
+    for sample in samples(&server).iter().filter(|sample| sample.is_hux()) {
+        let expected = match sample.descriptor.access {
+            Access::AnyHop(Reach::Nothing) => [false, false],
+            Access::AnyHop(Reach::Conversation) | Access::TrustedHop(Reach::Conversation) => [false, true],
+            _ => [true, true],
+        };
+        assert_eq!(
+            [&inside, &outside].map(|caller| sample.send(caller).status == 403),
+            expected,
+            "{}",
+            sample.descriptor.action
+        );
+    }
+}
+
+#[test]
+fn cards_are_off_by_default_and_gate_only_their_own_routes() {
+    let site = Site::new();
+    let server = site.serve_with("--listen 127.0.0.1:0");
+    let cards = server.alice().get("/hux/v1/capabilities").expect(200)["cards"].clone();
+    assert_eq!(column(cards.as_array().unwrap(), "/enabled"), json!([false; 12].to_vec()));
+    for sample in samples(&server) {
+        let (reply, outcome) = audited(&server, &sample, &sample.caller);
+        let Descriptor { action, method, path, card, .. } = sample.descriptor;
+        if sample.is_hux() && action != "capabilities.get" {
+            assert_eq!(
+                (reply.refused(404, "flag_off", "--cards")["card"].clone(), outcome),
+                (json!(card), json!("flag_off"))
+            );
+            let listed = cards.as_array().unwrap().iter().find(|it| it["card"] == json!(card)).unwrap();
+            assert!(
+                listed["routes"].as_array().unwrap().contains(&json!(format!("{} {path}", method.as_str())))
+            );
+        } else {
+            assert_eq!(outcome, "allow", "{action}");
+        }
+    }
+}
+
+#[test]
+fn each_command_repeats_under_its_key_without_effect() {
+    let site = Site::new();
+    let server = site.serve();
+    for sample in samples(&server).iter().filter(|sample| sample.descriptor.method != Method::Get) {
+        let (mut first, repeat) =
+            (sample.send(&sample.caller.keyed("k")).json, sample.send(&sample.caller.keyed("k")));
+        let records = server.records(&format!("correlation_id={}", repeat.header("x-correlation-id")));
+        assert_eq!((repeat.status, column(&records, "/family")), (200, json!(["audit"])));
+        // A secret is shown once, and a replay reports on the log as it is now.
+        first.as_object_mut().unwrap().remove("key");
+        assert!(
+            repeat.json == first || sample.descriptor.action == "log.replay",
+            "{}",
+            sample.descriptor.action
+        );
+    }
+}
+
+#[test]
+fn the_open_routes_need_no_key_leave_no_record_and_name_no_tenant() {
+    let site = Site::new();
+    let server = site.serve();
+    server.alice().say("secret-conversation", "s");
+    for path in ["/healthz", "/readyz", "/metrics", "/openapi.json"] {
+        for caller in [server.stranger(), server.alice()] {
+            let reply = caller.get(path);
+            assert!(
+                reply.status == 200
+                    && !["secret-conversation", ALICE, "slot-1"].iter().any(|it| reply.text.contains(it))
+            );
+        }
+    }
+    let metrics = server.stranger().get("/metrics").text;
+    assert!(
+        metrics.contains("docket_log_position 5\n")
+            && metrics.contains(r#"docket_requests_total{action="events.append",status="201"} 1"#)
+    );
+    assert_eq!(server.records("").len(), 5);
+}

@@ -1,0 +1,19 @@
+//! Scenarios against the real binary and real redb files. They are one program, which links once.
+
+mod activity;
+mod catalog;
+mod cli;
+mod crashes;
+mod exports;
+mod faults;
+mod folder;
+mod idempotency;
+mod keys;
+mod limits;
+mod readme;
+mod refusals;
+mod replay;
+mod scrubbing;
+mod shapes;
+mod streams;
+mod support;

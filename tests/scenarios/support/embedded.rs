@@ -1,0 +1,117 @@
+//! The real server in this process, for what the binary gives no handle on: its clock, a disk that
+//! fails, and operations of a test's own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+
+use async_trait::async_trait;
+use docket::instance::Instance;
+use docket::pipeline::{Catalog, Entry};
+use docket::settings::Settings;
+use docket::store::log::{self, Filed, Log, RedbLog};
+use docket::store::{Folder, StoreError, Surroundings};
+use docket::surfaces::http::{Api, serve};
+use docket_contracts::Time;
+use docket_contracts::cards::Cards;
+use tokio::runtime::Runtime;
+
+use super::{ALICE, Caller, Site};
+
+#[derive(Default)]
+pub struct Controls {
+    /// Added to the real clock.
+    pub clock_shift_millis: AtomicI64,
+    /// Appends fail, and so does reopening.
+    pub disk_is_down: AtomicBool,
+    /// An append that fails has reached the disk all the same.
+    pub failures_are_durable: AtomicBool,
+    /// Appends wait.
+    pub disk_is_stuck: AtomicBool,
+}
+
+struct FaultyLog(RedbLog, Arc<Controls>);
+
+#[async_trait]
+impl Log for FaultyLog {
+    async fn recover(&self) -> Result<u64, StoreError> {
+        if self.1.disk_is_down.load(SeqCst) {
+            Err(StoreError::Log("down".into()))
+        } else {
+            self.0.recover().await
+        }
+    }
+
+    async fn append(&self, records: &[Filed<'_>]) -> Result<(), StoreError> {
+        while self.1.disk_is_stuck.load(SeqCst) {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        if !self.1.disk_is_down.load(SeqCst) {
+            return self.0.append(records).await;
+        }
+        if self.1.failures_are_durable.load(SeqCst) {
+            self.0.append(records).await?;
+        }
+        Err(StoreError::Log("down".into()))
+    }
+
+    async fn read(
+        &self,
+        family: Option<&str>,
+        positions: &[u64],
+        budget: usize,
+    ) -> Result<Vec<log::Entry>, StoreError> {
+        self.0.read(family, positions, budget).await
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+}
+
+pub struct Embedded {
+    _runtime: Runtime,
+    pub instance: Instance,
+    pub controls: Arc<Controls>,
+    url: String,
+    folder: Folder,
+}
+
+impl Embedded {
+    /// Its views flush and its segments roll every few records, so that tests cross those seams.
+    pub fn start(site: &Site, extra: Vec<Entry>) -> Self {
+        let (folder, controls) = (Folder::new(site.data("")), Arc::<Controls>::default());
+        let settings = Settings { cards: Cards::all(), ..Settings::read(&folder).unwrap() };
+        let (mut catalog, clock) = (Catalog::standard(), controls.clone());
+        catalog.0.extend(extra);
+        let surroundings = Surroundings {
+            clock: Box::new(move || Time {
+                millis: jiff::Timestamp::now().as_millisecond() + clock.clock_shift_millis.load(SeqCst),
+            }),
+            flush_bytes: 8 << 10,
+            ..Surroundings::real(Arc::new(FaultyLog(RedbLog::new(folder.log(), 64 << 10), controls.clone())))
+        };
+        let instance = Instance::open_with(&folder, &settings, catalog, surroundings).unwrap();
+
+        let runtime = Runtime::new().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let (url, api) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            Arc::new(Api::new(instance.pipeline.clone())),
+        );
+        instance.lock.advertise(&url).unwrap();
+        runtime.spawn(async move { serve(api, listener, &settings.limits, std::future::pending()).await });
+        Self { _runtime: runtime, instance, controls, url, folder }
+    }
+
+    pub fn holder_of(&self, key: &str) -> Caller {
+        Caller::new(&self.url).holding(std::fs::read_to_string(self.folder.bearer_key(key)).unwrap().trim())
+    }
+
+    pub fn alice(&self) -> Caller {
+        self.holder_of("router").speaking_for(ALICE, "chat")
+    }
+
+    pub fn records(&self, query: &str) -> Vec<super::Value> {
+        self.holder_of("operator").all(&format!("/admin/v1/log?limit=1000&{query}"), "after")
+    }
+}
