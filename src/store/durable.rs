@@ -6,7 +6,7 @@ use docket_log_format::Tree;
 
 use super::log::Entry;
 
-const RECENT_BYTES: usize = 4 << 20;
+const RECENT_BYTES: usize = 1 << 20;
 
 /// The tree over the durable log, and its newest records, which replies and live streams ask for.
 pub(super) struct Durable {

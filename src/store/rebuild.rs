@@ -76,15 +76,21 @@ impl Projector {
         if_present(fs::remove_file(scratch_path(folder))).at(&scratch_path(folder))?;
         keys.resume_after(projector.covered.head.last_content_key)?;
         if projector.finished_an_erasure {
- keys.destroy_orphans()?;
- }
+            keys.destroy_orphans()?;
+        }
         Ok(projector)
     }
 
     fn resume(file: ViewFile) -> Result<Self, StoreError> {
         let snapshot = file.snapshot()?;
         let covered = snapshot.covered.clone();
-        Ok(Self { file, views: Layers::over(snapshot), from_nothing: covered.head.position == 0, finished_an_erasure: false, covered })
+        Ok(Self {
+            file,
+            views: Layers::over(snapshot),
+            from_nothing: covered.head.position == 0,
+            finished_an_erasure: false,
+            covered,
+        })
     }
 
     fn catch_up(&mut self, source: &Source, until: u64) -> Result<(), StoreError> {

@@ -138,4 +138,3 @@ impl Layer {
 fn size(change: &Change) -> usize {
     change.as_ref().map_or(0, Vec::len)
 }
-
