@@ -3,6 +3,7 @@
 //! Imports point one way: [`surfaces`] to [`pipeline`] to [`families`] to [`operation`] to
 //! [`store`]. `docs/architecture.md` follows a request through them.
 
+pub mod effects;
 pub mod families;
 pub mod instance;
 pub mod operation;

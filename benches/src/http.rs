@@ -37,7 +37,7 @@ impl Connection {
         Ok(Self { socket, key: key.to_owned(), buffer: Vec::with_capacity(4096) })
     }
 
-    async fn send(
+    async fn write(
         &mut self,
         Request { method, path, subject, idempotency_key, body }: Request<'_>,
     ) -> anyhow::Result<()> {
@@ -62,7 +62,7 @@ impl Connection {
 
     /// Gives the reply's body, if it has the status.
     pub async fn call(&mut self, request: Request<'_>, status: u16) -> anyhow::Result<&[u8]> {
-        self.send(request).await?;
+        self.write(request).await?;
         let (code, body) = loop {
             self.receive().await?;
             let mut headers = [httparse::EMPTY_HEADER; 16];
@@ -86,7 +86,7 @@ impl Connection {
     /// Reads a stream until it has given `count` events.
     pub async fn read_events(&mut self, request: Request<'_>, count: u64) -> anyhow::Result<()> {
         const DATA: &[u8] = b"\ndata: {";
-        self.send(request).await?;
+        self.write(request).await?;
         self.buffer.reserve(1 << 20);
         let mut seen = 0;
         while seen < count {
@@ -100,7 +100,7 @@ impl Connection {
 }
 
 impl Client for Connection {
-    async fn append(
+    async fn send(
         &mut self,
         Command { subject, conversation, idempotency_key, event }: Command,
     ) -> anyhow::Result<()> {

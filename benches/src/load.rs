@@ -1,5 +1,6 @@
 //! A closed loop: each client sends a command, checks the reply, and sends the next.
 
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
@@ -15,18 +16,25 @@ pub trait System {
 
     async fn connect(&self) -> anyhow::Result<Self::Client>;
 
-    /// How many events it holds.
+    /// How many commands have taken effect.
     async fn count(&mut self) -> anyhow::Result<u64>;
 }
 
 pub trait Client: Send + 'static {
-    /// Fails unless the reply says that the event was appended.
-    fn append(&mut self, command: Command) -> impl Future<Output = anyhow::Result<()>> + Send;
+    /// Fails unless the reply says that the command took effect.
+    fn send(&mut self, command: Command) -> impl Future<Output = anyhow::Result<()>> + Send;
 }
 
 pub struct Run {
     pub rate: f64,
     pub p99: Duration,
+}
+
+/// As two cells of a table.
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, " {:.0} | {:.1} ms |", self.rate, self.p99.as_secs_f64() * 1e3)
+    }
 }
 
 impl Run {
@@ -49,7 +57,7 @@ pub async fn run(system: &mut impl System, clients: usize, length: Duration) -> 
             let mut latencies = Vec::new();
             while started.elapsed() < length {
                 let (command, sent) = (Command::random(), Instant::now());
-                client.append(command).await?;
+                client.send(command).await?;
                 latencies.push(sent.elapsed());
             }
             anyhow::Ok(latencies)

@@ -1,6 +1,7 @@
 //! Measures Docket beside PostgreSQL and Redis in one run. `docs/performance.md` has the method.
 
 mod docket;
+mod gate;
 mod http;
 mod load;
 mod postgres;
@@ -25,6 +26,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Part {
     /// Single durable commands, beside the peers
     Commands,
+    /// The gate, beside the append
+    Gate,
     /// Batches, catch-up, pages, replay, export and verify
     Bulk,
 }
@@ -32,7 +35,7 @@ enum Part {
 #[derive(Parser)]
 struct Options {
     /// The parts to run
-    #[arg(default_values = ["commands", "bulk"])]
+    #[arg(default_values = ["commands", "gate", "bulk"])]
     parts: Vec<Part>,
     /// The numbers of clients
     #[arg(long, value_delimiter = ',', default_values = ["1", "16", "64"])]
@@ -68,6 +71,10 @@ fn main() -> anyhow::Result<()> {
         if options.parts.contains(&Part::Commands) {
             commands(&options, Docket::start(&binary)?).await?;
         }
+        if options.parts.contains(&Part::Gate) {
+            gate::measure(Docket::start(&binary)?, options.rounds, Duration::from_secs(options.seconds))
+                .await?;
+        }
         if options.parts.contains(&Part::Bulk) {
             Docket::start(&binary)?.bulk(options.events).await?;
         }
@@ -95,8 +102,7 @@ async fn commands(options: &Options, mut docket: Docket) -> anyhow::Result<()> {
             }
         }
         let medians: Vec<Run> = runs.into_iter().filter_map(Run::median).collect();
-        let figures =
-            medians.iter().map(|run| format!(" {:.0} | {:.1} ms |", run.rate, run.p99.as_secs_f64() * 1e3));
+        let figures = medians.iter().map(Run::to_string);
         let ratios = medians.iter().skip(1).map(|peer| format!(" {:.2} |", medians[0].rate / peer.rate));
         println!("| {clients} |{}", figures.chain(ratios).collect::<String>());
     }

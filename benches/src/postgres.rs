@@ -87,7 +87,7 @@ impl System for Postgres {
 }
 
 impl Client for Session {
-    async fn append(&mut self, command: workload::Command) -> anyhow::Result<()> {
+    async fn send(&mut self, command: workload::Command) -> anyhow::Result<()> {
         let workload::Command { subject, conversation, idempotency_key, event } = command;
         let row =
             self.client.query_one(&self.append, &[&subject, &conversation, &idempotency_key, &event]).await?;

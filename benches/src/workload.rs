@@ -6,7 +6,7 @@ use rand::prelude::*;
 use serde_json::json;
 
 const CONVERSATIONS: u32 = 1000;
-const OWNERS: u32 = 50;
+pub const OWNERS: u32 = 50;
 const BODIES: usize = 4096;
 
 const WORDS: &str = "the a of to in for with build test deploy check retry queue payment order module error \

@@ -46,6 +46,19 @@ impl PostedKind {
 }
 
 vocabulary! {
+    /// The kinds of event that only the server writes, in the same commit as their cause.
+    ServerKind {
+        ApprovalRequested = "approval.requested",
+        ApprovalResolved = "approval.resolved",
+        SideEffectReleased = "side_effect.released",
+        SideEffectBlocked = "side_effect.blocked",
+        BudgetExhausted = "budget.exhausted",
+        RunStopRequested = "run.stop_requested",
+        RunCancelled = "run.cancelled",
+    }
+}
+
+vocabulary! {
     EvidenceKind {
         Message = "message",
         ToolCall = "tool_call",
@@ -178,6 +191,8 @@ pub struct EventQuery {
     pub before_seq: Option<u64>,
     /// The `next` of the page before, in either order.
     pub cursor: Option<u64>,
+    /// The `X-Docket-Epoch` that the cursor was got under.
+    pub epoch: Option<u64>,
     #[serde(default)]
     pub order: Order,
     #[serde(default)]

@@ -63,6 +63,15 @@ impl Error {
         self
     }
 
+    /// Names the part of the body that the field is in.
+    pub fn within(mut self, part: &str) -> Self {
+        if let Some(Value::String(field)) = self.details.get_mut("field") {
+            *field = format!("{part}.{field}");
+            self.message = format!("{part}.{}", self.message);
+        }
+        self
+    }
+
     pub fn into_reply(self, correlation_id: String) -> ErrorReply {
         let Self { code, message, details } = self;
         ErrorReply { schema: ErrorSchema::V1, status: code.status(), code, message, details, correlation_id }

@@ -8,6 +8,7 @@ mod shape;
 
 pub mod access;
 pub mod activity;
+pub mod autonomy;
 pub mod cards;
 pub mod error;
 pub mod foundation;

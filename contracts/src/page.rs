@@ -1,4 +1,6 @@
-//! Lists.
+//! Lists, and waiting for a change.
+
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,26 @@ impl TryFrom<u64> for Limit {
     fn try_from(limit: u64) -> Result<Self, String> {
         let allowed = usize::try_from(limit).ok().filter(|limit| (1..=Self::MAX).contains(limit));
         allowed.map(Self).ok_or_else(|| format!("must be from 1 to {}", Self::MAX))
+    }
+}
+
+/// How long a reply may be held back, in seconds.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+#[schemars(inline, extend("minimum" = 0, "maximum" = Wait::MAX_SECONDS))]
+pub struct Wait(pub Duration);
+
+impl Wait {
+    pub const MAX_SECONDS: f64 = 3600.0;
+}
+
+impl TryFrom<f64> for Wait {
+    type Error = String;
+
+    fn try_from(seconds: f64) -> Result<Self, String> {
+        let allowed =
+            (0.0..=Self::MAX_SECONDS).contains(&seconds).then(|| Self(Duration::from_secs_f64(seconds)));
+        allowed.ok_or_else(|| format!("must be from 0 to {} seconds", Self::MAX_SECONDS))
     }
 }
 

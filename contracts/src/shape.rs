@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A string that can only be made by passing a rule. The rule's text is the error message.
 macro_rules! checked_string {
@@ -119,10 +119,25 @@ checked_string! {
 }
 
 /// A moment. It is written in RFC 3339, in UTC and to the millisecond, so that times sort as text.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(from = "jiff::Timestamp")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time {
     pub millis: i64,
+}
+
+impl Time {
+    pub fn plus_seconds(self, seconds: u64) -> Self {
+        Self { millis: self.millis.saturating_add_unsigned(seconds.saturating_mul(1000)) }
+    }
+
+    /// In whole seconds; 0 if `earlier` is not.
+    pub fn seconds_since(self, earlier: Time) -> u64 {
+        u64::try_from(self.millis - earlier.millis).unwrap_or(0) / 1000
+    }
+
+    /// In UTC.
+    pub fn start_of_day(self) -> Self {
+        Self { millis: self.millis - self.millis.rem_euclid(86_400_000) }
+    }
 }
 
 impl From<jiff::Timestamp> for Time {
@@ -147,7 +162,20 @@ impl fmt::Display for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.millis.serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match deserializer.is_human_readable() {
+            true => jiff::Timestamp::deserialize(deserializer).map(Self::from),
+            false => i64::deserialize(deserializer).map(|millis| Self { millis }),
+        }
     }
 }
 

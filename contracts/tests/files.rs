@@ -7,7 +7,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use docket_contracts::cards::Card;
-use docket_contracts::{access, activity, error, foundation, log};
+use docket_contracts::{access, activity, autonomy, error, foundation, log};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
@@ -47,6 +47,19 @@ fn shapes() -> Vec<Shape> {
         shape::<activity::Event>("hux.event.v1"),
         shape::<activity::EventBatch>("hux.event_batch.v1"),
         shape::<activity::EventPage>("hux.event_page.v1"),
+        shape::<autonomy::Terms>("hux.new_policy.v1"),
+        shape::<autonomy::Policy>("hux.policy.v1"),
+        shape::<autonomy::Ceiling>("hux.tenant_policy.v1"),
+        shape::<autonomy::NewApproval>("hux.new_approval.v1"),
+        shape::<autonomy::NewDecision>("hux.new_decision.v1"),
+        shape::<autonomy::Approval>("hux.approval.v1"),
+        shape::<autonomy::NewCall>("hux.new_call.v1"),
+        shape::<autonomy::Verdict>("hux.gate_decision.v1"),
+        shape::<autonomy::Usage>("hux.new_usage.v1"),
+        shape::<autonomy::BudgetState>("hux.budget_state.v1"),
+        shape::<autonomy::Run>("hux.run.v1"),
+        shape::<autonomy::NewStop>("hux.new_stop.v1"),
+        shape::<autonomy::Receipt>("hux.cancellation_receipt.v1"),
         shape::<access::NewKey>("admin.new_key.v1"),
         shape::<access::Key>("admin.key.v1"),
         shape::<access::IssuedKey>("admin.issued_key.v1"),

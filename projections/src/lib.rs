@@ -6,10 +6,12 @@
 mod families;
 mod fold;
 pub mod index;
+mod snapshot;
 pub mod views;
 
-pub use families::{access, activity, audit};
+pub use families::{access, activity, audit, autonomy};
 pub use fold::{Event, Head, ReplayError, Stamp, apply, replay};
+pub use snapshot::{Latest, Snapshot};
 
 /// Raise this with any change to what the views hold. Views of another version are rebuilt.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;

@@ -2,5 +2,6 @@
 
 pub mod access;
 pub mod activity;
+pub mod autonomy;
 pub mod foundation;
 pub mod log;

@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use docket_contracts::access::{Key, Scope};
-use docket_contracts::identity::{Actor, ActorType, Identity};
+use docket_contracts::identity::{Actor, ActorType, Identity, TenantSlot};
 use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
 use uuid::Uuid;
 
 use crate::store::Author;
 
+pub const SYSTEM_ACTOR: &str = "svc-docket";
+
 pub struct Caller {
     pub key: Arc<Key>,
     /// The hash of the key's secret, by which it is looked up again.
     pub key_hash: Hash,
     pub author: Author,
+    /// In place of an identity, for a key that watches a whole tenant.
+    pub watched_tenant: Option<TenantSlot>,
     /// Whether the correlation id is from the header, which wins over any in the body.
     pub correlated_by_header: bool,
 }
@@ -56,6 +60,6 @@ pub fn new_correlation_id() -> String {
 
 /// The author of what the server does by itself.
 pub fn system_author(for_owner: Option<Identity>) -> Author {
-    let actor = Actor { kind: ActorType::Service, id: "svc-docket".parse().expect("it is an id") };
+    let actor = Actor { kind: ActorType::Service, id: SYSTEM_ACTOR.parse().expect("it is an id") };
     Author::new(new_correlation_id(), &actor, for_owner)
 }

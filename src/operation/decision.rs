@@ -13,6 +13,7 @@ pub struct Decision<'a, 'state> {
     pub caller: &'a Caller,
     action: &'static str,
     if_match: Option<u64>,
+    creates: bool,
     /// The idempotency keys that this decision uses up.
     pub(super) claims: Vec<Claim>,
     /// The key of the content that the request holds, under which its fingerprint is made.
@@ -26,12 +27,17 @@ impl<'a, 'state> Decision<'a, 'state> {
         action: &'static str,
         if_match: Option<u64>,
     ) -> Self {
-        Self { transaction, caller, action, if_match, claims: Vec::new(), content_key: None }
+        Self { transaction, caller, action, if_match, creates: true, claims: Vec::new(), content_key: None }
     }
 
-    /// The action and the claims for the audit record.
-    pub fn finish(self) -> (&'static str, Vec<Claim>) {
-        (self.action, self.claims)
+    /// The action and the claims for the audit record, and whether what it appended counts as a create.
+    pub fn finish(self) -> (&'static str, Vec<Claim>, bool) {
+        (self.action, self.claims, self.creates)
+    }
+
+    /// Makes the answer 200, as the operation found what it would have created.
+    pub fn creates_nothing(&mut self) {
+        self.creates = false;
     }
 
     /// Names the action more closely, where an auditor would want to tell two uses apart.
@@ -57,6 +63,18 @@ impl<'a, 'state> Decision<'a, 'state> {
                 .with("revision", actual)),
             _ => Ok(()),
         }
+    }
+
+    /// For a PUT: `If-Match` is required if there is a revision to replace. Gives it, or 0 for none.
+    pub fn replace_revision(&mut self, actual: Option<u64>) -> Result<u64, Error> {
+        if actual.is_some() {
+            self.creates_nothing();
+        }
+        if let (Some(revision), None) = (actual, self.if_match) {
+            let problem = format!("it is required, and the revision is {revision}");
+            return Err(Code::PreconditionRequired.at("If-Match", problem).with("revision", revision));
+        }
+        self.check_revision(actual.unwrap_or(0)).map(|()| actual.unwrap_or(0))
     }
 
     /// The content key that `holder` names, or a fresh one if it has none that is alive.

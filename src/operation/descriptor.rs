@@ -9,6 +9,7 @@ pub const BODY_LIMIT: usize = 256 << 10;
 pub enum Method {
     Get,
     Post,
+    Put,
     Delete,
 }
 
@@ -17,6 +18,7 @@ impl Method {
         match self {
             Self::Get => "GET",
             Self::Post => "POST",
+            Self::Put => "PUT",
             Self::Delete => "DELETE",
         }
     }
@@ -29,8 +31,20 @@ pub enum Access {
     AnyHop(Reach),
     /// Router and relay trust.
     TrustedHop(Reach),
+    /// Router and relay trust, on a surface that a person uses.
+    Human(Reach),
     /// A key with this scope. It needs no HUX identity.
     Scope(Scope),
+}
+
+impl Access {
+    /// None unless it is a HUX operation.
+    pub const fn reach(self) -> Option<Reach> {
+        match self {
+            Self::AnyHop(reach) | Self::TrustedHop(reach) | Self::Human(reach) => Some(reach),
+            Self::Scope(_) => None,
+        }
+    }
 }
 
 /// How much of an owner's data an operation touches, for keys that are confined to a conversation.
@@ -53,9 +67,13 @@ pub struct Descriptor {
     pub card: Option<Card>,
     /// Answers even when its card is off.
     pub always_on: bool,
+    /// May hold its reply back, so it counts as a stream and takes no command's place.
+    pub waits: bool,
+    /// A key with `approvals:watch` may leave the subject out, and then sees the whole tenant.
+    pub watchable: bool,
     /// The most bytes that its body may have; none if it takes no body.
     pub body_limit: Option<usize>,
-    /// Answers 201 when it appends a record.
+    /// Answers 201, unless it is a repeat or its decision says that it creates nothing.
     pub creates: bool,
     /// What `If-Match` is compared with, if it takes the header.
     pub if_match: Option<&'static str>,
@@ -72,6 +90,8 @@ impl Descriptor {
             access,
             card,
             always_on: false,
+            waits: false,
+            watchable: false,
             body_limit,
             creates: false,
             if_match,
@@ -85,6 +105,14 @@ impl Descriptor {
 
     pub const fn always_on(self) -> Self {
         Self { always_on: true, ..self }
+    }
+
+    pub const fn waits(self) -> Self {
+        Self { waits: true, ..self }
+    }
+
+    pub const fn watchable(self) -> Self {
+        Self { watchable: true, ..self }
     }
 
     pub const fn body(self, limit: usize) -> Self {

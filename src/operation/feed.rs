@@ -3,11 +3,10 @@
 //! History and live records come by the same read. A commit only wakes the reader, so nothing can
 //! fall between the two, and a slow reader holds no backlog.
 
-use std::mem;
+use std::collections::VecDeque;
 
 use docket_contracts::log::Family;
 use docket_contracts::{Code, Error};
-use docket_projections::index;
 use docket_projections::views::List;
 
 use super::{Decision, Reading, Render};
@@ -35,6 +34,12 @@ pub struct Source {
     /// The family of them all, if they have one.
     pub family: Option<Family>,
     pub numbering: Numbering,
+}
+
+impl Source {
+    pub fn of(family: Family, list: List, numbering: Numbering) -> Self {
+        Self { list: Some(list), filter: None, family: Some(family), numbering }
+    }
 }
 
 /// Where a client says that it has got to.
@@ -100,7 +105,7 @@ impl Cursor {
         positions.retain(|position| *position <= until);
         let entries = match &positions[..positions.len().min(most)] {
             [] => Vec::new(),
-            positions => store.read(self.source.family, positions, STEP_BYTES).await?,
+            positions => store.read_up_to_damage(self.source.family, positions, STEP_BYTES).await?,
         };
         self.caught_up = entries.len() == positions.len();
 
@@ -121,66 +126,58 @@ pub struct Feed {
     cursor: Cursor,
     render: Render,
     reading: Reading,
-    /// Read at the opening, so that damage there refuses the stream and no client loops on it.
-    first: Vec<(u64, Entry)>,
+    /// Read and not yet sent.
+    found: VecDeque<(u64, Entry)>,
 }
 
 impl Feed {
     pub async fn open(mut cursor: Cursor, render: Render, reading: Reading) -> Result<Self, Error> {
-        let first = cursor.step(reading.store(), reading.store().durable_position(), 1).await?;
-        first.iter().try_for_each(|(_, entry)| render(reading.store(), entry, &mut Vec::new()))?;
-        Ok(Self { cursor, render, reading, first })
+        // Damage at the cursor refuses the stream, so that no client reconnects to it for ever.
+        let found = cursor.step(reading.store(), reading.store().durable_position(), 1).await?;
+        if let Some((_, entry)) = found.first() {
+            render.write(reading.store(), entry, &mut Vec::new()).await?;
+        }
+        Ok(Self { cursor, render, reading, found: found.into() })
     }
 
-    /// Waits for records, and gives each to `send` as an id and JSON. Returns false at the end: the
+    /// Waits for records, and gives some to `send` as an id and JSON. Returns false at the end: the
     /// key is no longer good, or the server is stopping. Dropping the future loses nothing.
     pub async fn next(&mut self, mut send: impl FnMut(u64, &[u8])) -> Result<bool, Error> {
         let services = self.reading.services.clone();
-        let store = &*services.store;
         let topic = self.cursor.source.list.as_ref().map_or(Topic::ANY_RECORD, Topic::of);
-        let key_changes = Topic::of(&index::by_family(Family::Access.as_str()));
         while !services.stopping.is_cancelled() {
-            let (grown, keys_changed) = (store.next_commit(topic), store.next_commit(key_changes));
-            match self.advance(store).await {
-                Ok(None) => return Ok(false),
-                Ok(Some(found)) if !found.is_empty() => {
-                    return self.deliver(&found, &mut send).map(|()| true);
-                }
-                Ok(Some(_)) if !self.cursor.caught_up => {
-                    tokio::task::yield_now().await;
-                    continue;
-                }
+            let change = services.next_change(topic);
+            match self.fill(&services.store).await {
+                Ok(false) => break,
+                Ok(true) if !self.found.is_empty() => return self.deliver(&mut send).await.map(|()| true),
+                Ok(true) if !self.cursor.caught_up => tokio::task::yield_now().await,
                 // The store rings every bell when it is back.
-                Ok(Some(_)) | Err(StoreError::Unavailable) => {}
+                Ok(true) | Err(StoreError::Unavailable) => change.await,
                 Err(error) => return Err(error.into()),
-            }
-            tokio::select! {
-                () = grown => {}
-                () = keys_changed => {}
-                () = services.stopping.cancelled() => {}
             }
         }
         Ok(false)
     }
 
-    async fn advance(&mut self, store: &Store) -> Result<Option<Vec<(u64, Entry)>>, StoreError> {
+    /// Reads on if all that was found is sent, and says whether the key is still good.
+    async fn fill(&mut self, store: &Store) -> Result<bool, StoreError> {
         // Taken first, so that nothing committed after a revocation can be sent.
         let until = store.durable_position();
-        if !self.reading.key_is_live()? {
-            return Ok(None);
+        let is_live = self.reading.key_is_live()?;
+        if is_live && self.found.is_empty() {
+            self.found = self.cursor.step(store, until, STEP_RECORDS).await?.into();
         }
-        if !self.first.is_empty() {
-            return Ok(Some(mem::take(&mut self.first)));
-        }
-        self.cursor.step(store, until, STEP_RECORDS).await.map(Some)
+        Ok(is_live)
     }
 
-    fn deliver(&self, found: &[(u64, Entry)], send: &mut impl FnMut(u64, &[u8])) -> Result<(), Error> {
-        let mut json = Vec::new();
-        for (id, entry) in found {
+    async fn deliver(&mut self, send: &mut impl FnMut(u64, &[u8])) -> Result<(), Error> {
+        let (mut json, mut sent) = (Vec::new(), 0);
+        while let Some((id, entry)) = self.found.front().filter(|_| sent < 2 * STEP_BYTES) {
             json.clear();
-            (self.render)(self.reading.store(), entry, &mut json)?;
+            self.render.write(self.reading.store(), entry, &mut json).await?;
             send(*id, &json);
+            sent += json.len();
+            self.found.pop_front();
         }
         Ok(())
     }

@@ -33,29 +33,31 @@ impl Ticket {
 }
 
 impl Decision<'_, '_> {
-    /// Runs `decide` unless the ticket's key is used already; then it gives the first outcome.
-    pub fn once<Outcome: Serialize + DeserializeOwned>(
+    /// The first outcome, if the ticket's key is used already.
+    pub fn recall<Outcome: DeserializeOwned>(
         &mut self,
         ticket: Option<&Ticket>,
-        decide: impl FnOnce(&mut Self) -> Result<Outcome, Error>,
-    ) -> Result<Outcome, Error> {
-        let Some(ticket) = ticket else { return decide(self) };
-        if let Some(first) = self.claimed(ticket)? {
-            // With the content's key gone nothing is left to compare, and the repeat shows as erased.
-            if self.fingerprint(ticket, first.content_key)?.is_some_and(|ours| ours != first.fingerprint) {
-                return Err(Code::Conflict.at("idempotency_key", "it was already used with another payload"));
-            }
-            self.content_key = first.content_key.or(self.content_key);
-            return Ok(serde_json::from_str(&first.result).map_err(|error| ViewError(error.to_string()))?);
+    ) -> Result<Option<Outcome>, Error> {
+        let Some(ticket) = ticket else { return Ok(None) };
+        let Some(first) = self.claimed(ticket)? else { return Ok(None) };
+        // With the content's key gone nothing is left to compare, and the repeat shows as erased.
+        if self.fingerprint(ticket, first.content_key)?.is_some_and(|ours| ours != first.fingerprint) {
+            return Err(Code::Conflict.at("idempotency_key", "it was already used with another payload"));
         }
-        let outcome = decide(self)?;
+        self.content_key = first.content_key.or(self.content_key);
+        Ok(Some(serde_json::from_str(&first.result).map_err(|error| ViewError(error.to_string()))?))
+    }
+
+    /// Uses up the ticket's key.
+    pub fn remember(&mut self, ticket: Option<&Ticket>, outcome: &impl Serialize) -> Result<(), Error> {
+        let Some(ticket) = ticket else { return Ok(()) };
         self.claims.push(Claim {
             key: ticket.key,
             fingerprint: self.fingerprint(ticket, self.content_key)?.unwrap_or_default(),
             content_key: self.content_key,
-            result: to_raw_value(&outcome).expect("an outcome has only string keys"),
+            result: to_raw_value(outcome).expect("an outcome has only string keys"),
         });
-        Ok(outcome)
+        Ok(())
     }
 
     fn claimed(&self, ticket: &Ticket) -> Result<Option<Claimed>, ViewError> {

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
+use jiter::JiterErrorType::JsonError;
+use jiter::JsonErrorType::{LoneLeadingSurrogateInHexEscape, UnexpectedEndOfHexEscape};
 use jiter::{Jiter, JiterError, Peek};
 
 const MAX_DEPTH: usize = 64;
@@ -26,6 +28,10 @@ impl<'a> Json<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Error> {
         let mut parser = Parser { text, jiter: Jiter::new(text.as_bytes()) };
         parser.document().map_err(|flaw| match flaw {
+            Flaw::Syntax(JiterError { error_type: JsonError(UnexpectedEndOfHexEscape | LoneLeadingSurrogateInHexEscape), index }) => {
+                let at = parser.jiter.error_position(index);
+                Code::Invalid.because(format!("the body has half of a surrogate pair at {at}, as text that was cut through an emoji does"))
+            }
             Flaw::Syntax(error) => {
                 Code::Invalid.because(format!("the body is not JSON: {}", error.description(&parser.jiter)))
             }
@@ -38,6 +44,11 @@ impl<'a> Json<'a> {
 
     pub fn object<const N: usize>(members: [(&'a str, Json<'a>); N]) -> Self {
         Self::Object(members.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+
+    /// An object of those members that have a value.
+    pub fn object_of_present<const N: usize>(members: [(&'a str, Option<Json<'a>>); N]) -> Self {
+        Self::Object(members.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
     }
 
     pub fn get(&self, key: &str) -> Option<&Json<'a>> {

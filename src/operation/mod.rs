@@ -1,33 +1,37 @@
 //! What an operation is, and the parts that operations are made from.
 
 mod caller;
+pub mod canonical;
 mod decision;
 mod descriptor;
 mod feed;
 mod idempotency;
 pub mod json;
 mod reading;
+pub mod render;
 mod reply;
 pub mod scrub;
 
 use docket_contracts::Error;
+pub use docket_projections::views::Views;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub use caller::{Caller, new_correlation_id, system_author};
+pub use caller::{Caller, SYSTEM_ACTOR, new_correlation_id, system_author};
 pub use decision::Decision;
 pub use descriptor::{Access, BODY_LIMIT, Descriptor, Method, Reach};
 pub use feed::{Cursor, Feed, Filter, Numbering, Resume, Source};
 pub use idempotency::Ticket;
 use json::Json;
-pub use reading::{PAGE_BYTES, Reading, Render, Services};
-pub use reply::{Download, Events, Media, Note, Payload, Rendered, Reply, Typed};
+pub use reading::{PAGE_BYTES, Reading, Services};
+pub use render::Render;
+pub use reply::{Download, Events, Media, Note, Payload, Rendered, Reply, Revised, Typed};
 
 /// One thing that a caller can ask for. A value of the type is a request that has been validated.
 ///
-/// The pipeline takes every operation through the same steps, and calls these three at theirs.
-pub trait Operation: Sized + Send + 'static {
+/// The pipeline takes every operation through the same steps, and calls these methods at theirs.
+pub trait Operation: Sized + Send + Sync + 'static {
     const DESCRIPTOR: Descriptor;
 
     /// The parameters in the path and in the query.
@@ -41,8 +45,23 @@ pub trait Operation: Sized + Send + 'static {
     /// Checks the request and scrubs its text, before it takes its turn with the state.
     fn validate(input: Input<Self>) -> Result<Self, Error>;
 
+    /// Holds a long poll back until it is time to decide.
+    fn wait(&self, _: &Caller, _: &Reading) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Reads the views and appends records. All others wait meanwhile, so it does nothing slow.
     fn decide(self, decision: &mut Decision) -> Result<Self::Outcome, Error>;
+
+    /// Whether an outcome uses up the request's idempotency key.
+    fn is_remembered(_: &Self::Outcome) -> bool {
+        true
+    }
+
+    /// Takes the place of `decide` when the idempotency key is used up.
+    fn repeat(self, first: Self::Outcome, _: &mut Decision) -> Result<Self::Outcome, Error> {
+        Ok(first)
+    }
 
     /// Makes the reply, once all that the decision saw is durable.
     fn present(

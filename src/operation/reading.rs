@@ -1,24 +1,26 @@
-//! What an operation has to hand while it makes its reply.
+//! What an operation has to hand outside its turn: while it waits, and while it makes its reply.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use docket_contracts::Error;
 use docket_contracts::foundation::CardState;
 use docket_contracts::log::Family;
+use docket_contracts::page::Page;
 use docket_log_format::Hash;
-use docket_projections::access;
-use serde::Serialize;
+use docket_projections::views::{List, ViewError, Views};
+use docket_projections::{access, index};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Rendered;
+use super::render::{Render, snapshot, splice};
+use super::reply::{Rendered, Revised};
 use crate::store::log::Entry;
-use crate::store::{Store, StoreError};
+use crate::store::{Store, StoreError, Topic};
 
 /// A page ends early, with a `next`, once its records come to this much.
 pub const PAGE_BYTES: usize = 8 << 20;
-
-/// Appends a stored record's public form, as JSON.
-pub type Render = fn(&Store, &Entry, &mut Vec<u8>) -> Result<(), StoreError>;
 
 /// What all requests share.
 pub struct Services {
@@ -26,6 +28,21 @@ pub struct Services {
     pub cards: Vec<CardState>,
     /// Cancelled when the server begins to shut down.
     pub stopping: CancellationToken,
+}
+
+impl Services {
+    /// Ends when, counted from this call, a commit may concern `topic` or a key, or the server is stopping.
+    pub(super) fn next_change(&self, topic: Topic) -> impl Future<Output = ()> {
+        let keys = Topic::of(&index::by_family(Family::Access.as_str()));
+        let (grown, keys_changed) = (self.store.next_commit(topic), self.store.next_commit(keys));
+        async {
+            tokio::select! {
+                () = grown => {}
+                () = keys_changed => {}
+                () = self.stopping.cancelled() => {}
+            }
+        }
+    }
 }
 
 pub struct Reading {
@@ -38,41 +55,108 @@ impl Reading {
         &self.services.store
     }
 
-    /// Whether the caller's key is still good, for replies that outlast their decision.
+    /// Whether the caller's key is still good, for requests that last.
     pub fn key_is_live(&self) -> Result<bool, StoreError> {
         let key = self.store().peek(|views| access::key_by_hash(&self.key_hash).get(views))?;
         Ok(key.is_some_and(|key| key.is_live(self.store().now())))
     }
 
-    /// The public form of one record.
-    pub async fn one<T>(&self, family: Family, position: u64, render: Render) -> Result<Rendered<T>, Error> {
-        let entry = &self.store().read(Some(family), &[position], usize::MAX).await?[0];
+    /// Waits until `is_time`, which is asked again whenever `list` grows. Whatever else ends the
+    /// wait, such as a revoked key or a failed store, is for the decision that follows to report.
+    pub async fn wait_until(
+        &self,
+        most: Duration,
+        list: &List,
+        mut is_time: impl FnMut(&dyn Views) -> Result<bool, ViewError> + Send,
+    ) {
+        let wait = async {
+            while !most.is_zero() && !self.services.stopping.is_cancelled() {
+                let change = self.services.next_change(Topic::of(list));
+                match (self.key_is_live(), self.store().peek(&mut is_time)) {
+                    (Ok(true), Ok(false)) => change.await,
+                    _ => break,
+                }
+            }
+        };
+        let _timed_out = tokio::time::timeout(most, wait).await;
+    }
+
+    async fn entry(&self, position: u64) -> Result<Entry, StoreError> {
+        Ok(self.store().read(None, &[position], usize::MAX).await?.swap_remove(0))
+    }
+
+    async fn render<T>(&self, entry: &Entry, render: Render) -> Result<Rendered<T>, Error> {
         let mut json = Vec::with_capacity(entry.size());
-        render(self.store(), entry, &mut json)?;
+        render.write(self.store(), entry, &mut json).await?;
         Ok(json.into())
     }
 
+    /// The public form of one record.
+    pub async fn one<T>(&self, position: u64, render: Render) -> Result<Rendered<T>, Error> {
+        self.render(&self.entry(position).await?, render).await
+    }
+
+    /// The snapshot at a position, with its revision.
+    pub async fn snapshot<T>(&self, position: u64) -> Result<Revised<Rendered<T>>, Error> {
+        #[derive(Deserialize)]
+        struct State {
+            revision: u64,
+        }
+        let entry = self.entry(position).await?;
+        Ok(Revised(snapshot::<State>(&entry)?.state.revision, self.render(&entry, Render::Snapshot).await?))
+    }
+
     /// `{"items":[…]}`, with the members of `rest` after it.
-    pub fn list<T>(
+    pub async fn list<T>(
         &self,
         entries: &[Entry],
         render: Render,
         rest: impl Serialize,
     ) -> Result<Rendered<T>, Error> {
-        let mut json = Vec::with_capacity(entries.iter().map(Entry::size).sum::<usize>() + 128);
-        json.extend_from_slice(br#"{"items":["#);
-        for (index, entry) in entries.iter().enumerate() {
-            if index > 0 {
-                json.push(b',');
+        let mut list = Items::with_capacity(entries.iter().map(Entry::size).sum());
+        for entry in entries {
+            render.write(self.store(), entry, list.next()).await?;
+        }
+        Ok(list.close(rest))
+    }
+
+    /// A page of snapshots, from the cursor and the position of each.
+    pub async fn snapshots<T>(&self, mut page: Page<(String, u64)>) -> Result<Rendered<Page<T>>, Error> {
+        let (mut list, mut left) = (Items::with_capacity(0), page.items.into_iter());
+        while let Some((cursor, position)) = left.next() {
+            Render::Snapshot.write(self.store(), &self.entry(position).await?, list.next()).await?;
+            if list.0.len() >= PAGE_BYTES && left.len() > 0 {
+                page.next = Some(cursor);
+                break;
             }
-            render(self.store(), entry, &mut json)?;
         }
-        json.push(b']');
-        match serde_json::to_vec(&rest).expect("it has only string keys").as_slice() {
-            [b'{', members @ .., b'}'] if !members.is_empty() => json.extend(b",".iter().chain(members)),
-            _ => {}
+        Ok(list.close(json!({"next": page.next, "position": page.position})))
+    }
+}
+
+/// A list that is being written.
+struct Items(Vec<u8>);
+
+impl Items {
+    const START: &[u8] = br#"{"items":["#;
+
+    fn with_capacity(bytes: usize) -> Self {
+        let mut json = Vec::with_capacity(bytes + 128);
+        json.extend_from_slice(Self::START);
+        Self(json)
+    }
+
+    fn next(&mut self) -> &mut Vec<u8> {
+        if self.0.len() > Self::START.len() {
+            self.0.push(b',');
         }
-        json.push(b'}');
-        Ok(json.into())
+        &mut self.0
+    }
+
+    fn close<T>(mut self, rest: impl Serialize) -> Rendered<T> {
+        self.0.push(b']');
+        splice(&serde_json::to_vec(&rest).expect("it has only string keys"), &mut self.0);
+        self.0.push(b'}');
+        self.0.into()
     }
 }

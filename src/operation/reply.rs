@@ -47,6 +47,11 @@ pub trait Reply: Send {
 
     fn into_payload(self) -> Payload;
 
+    /// For the `ETag`.
+    fn revision(&self) -> Option<u64> {
+        None
+    }
+
     fn schema(generator: &mut SchemaGenerator) -> Schema {
         generator.subschema_for::<Self::Shape>()
     }
@@ -79,6 +84,22 @@ impl<T: JsonSchema> Reply for Rendered<T> {
 
     fn into_payload(self) -> Payload {
         Payload::Whole(self.0)
+    }
+}
+
+/// A record's revision, and the record.
+pub struct Revised<R>(pub u64, pub R);
+
+impl<R: Reply> Reply for Revised<R> {
+    const MEDIA: Media = R::MEDIA;
+    type Shape = R::Shape;
+
+    fn into_payload(self) -> Payload {
+        self.1.into_payload()
+    }
+
+    fn revision(&self) -> Option<u64> {
+        Some(self.0)
     }
 }
 

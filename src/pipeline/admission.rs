@@ -9,6 +9,9 @@ use docket_log_format::Hash;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+/// A body takes a place for each of these, so that the limits bound memory too.
+const BYTES_PER_PLACE: usize = 256 << 10;
+
 pub struct Gate {
     what: &'static str,
     most: usize,
@@ -22,15 +25,20 @@ struct Inside {
     by_key: HashMap<Hash, usize>,
 }
 
-/// A place inside a gate, given back when it is dropped.
-pub struct Pass(Arc<Gate>, Hash);
+/// Places inside a gate, given back when it is dropped.
+pub struct Pass {
+    gate: Arc<Gate>,
+    key: Hash,
+    places: usize,
+}
 
 impl Gate {
     pub(super) fn new(what: &'static str, most: NonZeroUsize, most_per_key: NonZeroUsize) -> Arc<Self> {
         Arc::new(Self { what, most: most.get(), most_per_key: most_per_key.get(), inside: Mutex::default() })
     }
 
-    pub(super) fn enter(self: &Arc<Self>, key: Hash) -> Result<Pass, Error> {
+    /// Lets in a request with a body of that size, if there is any room.
+    pub(super) fn enter(self: &Arc<Self>, key: Hash, bytes: usize) -> Result<Pass, Error> {
         let full = |who, limit: usize| {
             Code::RateLimited
                 .because(format!("{who} is at its limit of {limit} {}", self.what))
@@ -40,13 +48,12 @@ impl Gate {
         if inside.total >= self.most {
             return Err(full("the server", self.most));
         }
-        let of_key = inside.by_key.entry(key).or_default();
-        if *of_key >= self.most_per_key {
+        if inside.by_key.get(&key).is_some_and(|of_key| *of_key >= self.most_per_key) {
             return Err(full("this key", self.most_per_key));
         }
-        *of_key += 1;
-        inside.total += 1;
-        Ok(Pass(self.clone(), key))
+        let places = bytes.div_ceil(BYTES_PER_PLACE).max(1);
+        inside.add(key, places);
+        Ok(Pass { gate: self.clone(), key, places })
     }
 
     pub fn inside(&self) -> usize {
@@ -54,12 +61,29 @@ impl Gate {
     }
 }
 
+impl Inside {
+    fn add(&mut self, key: Hash, places: usize) {
+        self.total += places;
+        *self.by_key.entry(key).or_default() += places;
+    }
+}
+
+impl Pass {
+    /// Keeps places for a large reply until it is sent. A small one fits in the socket's buffer.
+    pub(super) fn for_reply(mut self, bytes: usize) -> Option<Self> {
+        let more = Some(bytes / BYTES_PER_PLACE).filter(|more| *more > 0)?;
+        self.gate.inside.lock().add(self.key, more);
+        self.places += more;
+        Some(self)
+    }
+}
+
 impl Drop for Pass {
     fn drop(&mut self) {
-        let mut inside = self.0.inside.lock();
-        inside.total -= 1;
-        if let Entry::Occupied(mut of_key) = inside.by_key.entry(self.1) {
-            *of_key.get_mut() -= 1;
+        let mut inside = self.gate.inside.lock();
+        inside.total -= self.places;
+        if let Entry::Occupied(mut of_key) = inside.by_key.entry(self.key) {
+            *of_key.get_mut() -= self.places;
             if *of_key.get() == 0 {
                 of_key.remove();
             }

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use docket_contracts::foundation::Outcome;
 use docket_contracts::{Code, Error};
@@ -11,8 +10,6 @@ use docket_projections::audit::{Audited, Claim, Summed};
 use super::{Pipeline, Target};
 use crate::operation::{Caller, scrub, system_author};
 use crate::store::{Extras, StoreError, Transaction};
-
-const SUM_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) fn append(
     transaction: &mut Transaction,
@@ -75,15 +72,6 @@ impl Pipeline {
     /// Counts a connection that was turned away before any request on it was read.
     pub fn count_shed(&self) {
         self.tally.count(Code::RateLimited);
-    }
-
-    /// Records the tally once a second, and a last time when `done` ends.
-    pub async fn keep_tally(&self, done: impl Future<Output = ()>) {
-        tokio::pin!(done);
-        while tokio::time::timeout(SUM_EVERY, &mut done).await.is_err() {
-            self.record_tally();
-        }
-        self.record_tally();
     }
 
     /// Counts that cannot be recorded now stay for the next time.

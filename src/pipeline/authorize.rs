@@ -17,14 +17,14 @@ pub(super) fn check(descriptor: &Descriptor, cards: &Cards, caller: &Caller) -> 
     }
     match descriptor.access {
         Access::Scope(scope) => caller.require(scope),
-        Access::TrustedHop(_) if caller.identity().trust == Trust::Worker => {
+        Access::TrustedHop(_) if caller.key.trust == Some(Trust::Worker) => {
             Err(Code::Forbidden.because("worker trust does not reach this route"))
         }
-        Access::AnyHop(Reach::Owner) | Access::TrustedHop(Reach::Owner)
-            if caller.key.conversation_id.is_some() =>
-        {
+        Access::Human(_) if !caller.identity().is_human() => Err(Code::Forbidden
+            .because("only a human may do this: router or relay trust, on chat, telegram or voice")),
+        access if access.reach() == Some(Reach::Owner) && caller.key.conversation_id.is_some() => {
             Err(caller.confined())
         }
-        Access::AnyHop(_) | Access::TrustedHop(_) => Ok(()),
+        _ => Ok(()),
     }
 }

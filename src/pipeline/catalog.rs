@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::execute::{self, Execute};
-use crate::families::{access, activity, foundation, log};
+use crate::families::{access, activity, autonomy, foundation, log};
 use crate::operation::{Descriptor, Media, Method, Operation, Reply};
 
 pub struct Catalog(pub Vec<Entry>);
@@ -23,6 +23,22 @@ impl Catalog {
             Entry::query::<activity::ListEvents>(),
             Entry::query::<activity::StreamConversation>(),
             Entry::query::<activity::StreamOwner>(),
+            Entry::command::<autonomy::PutPolicy>(),
+            Entry::query::<autonomy::GetPolicy>(),
+            Entry::command::<autonomy::RequestApproval>(),
+            Entry::query::<autonomy::ListApprovals>(),
+            Entry::query::<autonomy::GetApproval>(),
+            Entry::query::<autonomy::StreamApprovals>(),
+            Entry::command::<autonomy::DecideApproval>(),
+            Entry::command::<autonomy::Gate>(),
+            Entry::command::<autonomy::ReportUsage>(),
+            Entry::query::<autonomy::GetBudget>(),
+            Entry::command::<autonomy::StopRun>(),
+            Entry::query::<autonomy::GetReceipt>(),
+            Entry::query::<autonomy::ListRuns>(),
+            Entry::query::<autonomy::GetRun>(),
+            Entry::command::<autonomy::PutCeiling>(),
+            Entry::query::<autonomy::GetCeiling>(),
             Entry::command::<access::AddKey>(),
             Entry::query::<access::ListKeys>(),
             Entry::command::<access::RevokeKey>(),

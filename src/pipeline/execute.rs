@@ -41,7 +41,11 @@ where
     Op: Operation<Outcome: Serialize + DeserializeOwned>,
 {
     Box::pin(execute::<Op>(pipeline, request, |operation, ticket, decision| {
-        decision.once(ticket, |decision| operation.decide(decision))
+        if let Some(first) = decision.recall(ticket)? {
+            return operation.repeat(first, decision);
+        }
+        let outcome = operation.decide(decision)?;
+        decision.remember(ticket.filter(|_| Op::is_remembered(&outcome)), &outcome).map(|()| outcome)
     }))
 }
 
@@ -55,6 +59,8 @@ async fn execute<Op: Operation>(
     let Request { target, caller, text, json, marks } = request;
     let (params, body) = (target.params()?, typed_body(text)?);
     let operation = Op::validate(Input { caller, params, body, json, last_event_id: marks.last_event_id })?;
+    let reading = Reading { services: pipeline.services.clone(), key_hash: caller.key_hash };
+    operation.wait(caller, &reading).await;
 
     let (decided, commit) = pipeline.store().decide(|transaction| {
         // The key may have been revoked while the body was on its way.
@@ -62,21 +68,26 @@ async fn execute<Op: Operation>(
         let (before, position) = (transaction.savepoint(), transaction.head().position);
         let mut decision = Decision::new(transaction, caller, Op::DESCRIPTOR.action, marks.if_match);
         let decided = decide(operation, marks.ticket.as_ref(), &mut decision);
-        let (action, mut claims) = decision.finish();
+        let (action, mut claims, creates) = decision.finish();
         if decided.is_err() {
             transaction.roll_back(before);
             claims.clear();
         }
-        let appended = transaction.head().position > position;
+        let created = Op::DESCRIPTOR.creates && creates && transaction.head().position > position;
         // In the same turn, so that even a refusal waits for all that it saw.
         let outcome = decided.as_ref().map_or_else(|error| error.code.into(), |_| Outcome::Allow);
         audit::append(transaction, caller, (action, &target.resource), outcome, claims)?;
-        Ok::<_, Error>(decided.map(|outcome| (outcome, appended)))
+        Ok::<_, Error>(decided.map(|outcome| (outcome, created)))
     })?;
     commit.durable().await.map_err(|error| Stop::Audited(error.into()))?;
-    let (outcome, appended) = decided.map_err(Stop::Audited)?;
+    let (outcome, created) = decided.map_err(Stop::Audited)?;
 
-    let reading = Reading { services: pipeline.services.clone(), key_hash: caller.key_hash };
-    let payload = Op::present(outcome, reading).await?.into_payload();
-    Ok(Success { created: Op::DESCRIPTOR.creates && appended, media: Op::Reply::MEDIA, payload, pass: None })
+    let reply = Op::present(outcome, reading).await?;
+    Ok(Success {
+        created,
+        revision: reply.revision(),
+        media: Op::Reply::MEDIA,
+        payload: reply.into_payload(),
+        pass: None,
+    })
 }

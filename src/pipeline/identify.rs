@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use docket_contracts::access::Key;
-use docket_contracts::identity::Identity;
+use docket_contracts::access::{Key, Scope};
+use docket_contracts::identity::{Identity, TenantSlot};
 use docket_contracts::{Code, Error, Time};
 use docket_log_format::Hash;
 use docket_projections::access;
@@ -14,6 +14,7 @@ use hyper::HeaderMap;
 use super::Pipeline;
 use super::request::header;
 use crate::families::access::hash_secret;
+use crate::operation::Descriptor;
 use crate::store::StoreError;
 
 impl Pipeline {
@@ -44,17 +45,32 @@ pub(super) fn check_live(key: &Key, now: Time) -> Result<(), Error> {
     Err(Code::Unauthorized.at("Authorization", problem))
 }
 
-/// The identity comes from the key and the headers, and never from a body.
-pub(super) fn identity(key: &Key, headers: &HeaderMap) -> Result<Identity, Error> {
+/// Whom a request is for. An admin route's is for nobody.
+#[derive(Default)]
+pub(super) struct Party {
+    pub identity: Option<Identity>,
+    pub watched_tenant: Option<TenantSlot>,
+}
+
+/// It comes from the key and the headers, and never from a body.
+pub(super) fn party(descriptor: Option<&Descriptor>, key: &Key, headers: &HeaderMap) -> Result<Party, Error> {
+    if descriptor.is_some_and(|descriptor| descriptor.access.reach().is_none()) {
+        return Ok(Party::default());
+    }
+    let tenant_slot = || part(headers, "X-Hermes-Tenant-Identity", key.tenant_slot.as_ref());
+    let names_a_subject = || key.subject.is_some() || headers.contains_key("X-Hux-Subject");
+    if descriptor.is_some_and(|it| it.watchable) && key.has(Scope::ApprovalsWatch) && !names_a_subject() {
+        return Ok(Party { identity: None, watched_tenant: Some(tenant_slot()?) });
+    }
     let no_trust =
         || Code::Unauthorized.at("Authorization", "the key has no trust, so it reaches no HUX route");
-    let trust = part(headers, "X-Hux-Trust", Some(&key.trust.ok_or_else(no_trust)?))?;
-    Ok(Identity {
-        tenant_slot: part(headers, "X-Hermes-Tenant-Identity", key.tenant_slot.as_ref())?,
+    let identity = Identity {
+        trust: part(headers, "X-Hux-Trust", Some(&key.trust.ok_or_else(no_trust)?))?,
+        tenant_slot: tenant_slot()?,
         subject: part(headers, "X-Hux-Subject", key.subject.as_ref())?,
         surface: part(headers, "X-Hux-Surface", key.surface.as_ref())?,
-        trust,
-    })
+    };
+    Ok(Party { identity: Some(identity), watched_tenant: None })
 }
 
 /// One part of the identity. If the key binds it, its header may be left out and may not differ.

@@ -24,10 +24,11 @@ pub use admission::{Gate, Pass};
 use audit::Tally;
 pub use catalog::{Catalog, Entry, Shapes};
 use execute::Stop;
+use identify::Party;
 pub use request::Target;
 use request::{Marks, Request};
 
-use crate::operation::{Access, Caller, Media, Payload, Services, new_correlation_id};
+use crate::operation::{Caller, Media, Payload, Services, new_correlation_id};
 use crate::settings::Settings;
 use crate::store::{Author, Store};
 
@@ -49,10 +50,21 @@ pub struct Answer {
 
 pub struct Success {
     pub created: bool,
+    pub revision: Option<u64>,
     pub media: Media,
     pub payload: Payload,
     /// To be held for as long as the payload is being sent.
     pub pass: Option<Pass>,
+}
+
+impl Success {
+    fn holding(self, pass: Pass) -> Self {
+        let pass = match &self.payload {
+            Payload::Whole(body) => pass.for_reply(body.len()),
+            Payload::Feed(_) | Payload::Chunks(_) => Some(pass),
+        };
+        Self { pass, ..self }
+    }
 }
 
 impl Pipeline {
@@ -89,10 +101,17 @@ impl Pipeline {
         let correlation_id = from_header.map_or_else(new_correlation_id, str::to_owned);
 
         let entry = target.as_ref().ok().map(|target| target.entry);
-        let gate =
-            if entry.is_some_and(|entry| entry.media.is_stream()) { &self.streams } else { &self.waiting };
-        let admitted =
-            self.identify_key(headers).await.and_then(|(hash, key)| Ok((gate.enter(hash)?, hash, key)));
+        let gate = if entry.is_some_and(|entry| entry.media.is_stream() || entry.descriptor.waits) {
+            &self.streams
+        } else {
+            &self.waiting
+        };
+        let most = entry.and_then(|entry| entry.descriptor.body_limit).unwrap_or(0);
+        let bytes = body.size_hint().upper().map_or(most, |sent| most.min(sent as usize));
+        let admitted = self
+            .identify_key(headers)
+            .await
+            .and_then(|(hash, key)| Ok((gate.enter(hash, bytes)?, hash, key)));
         let (pass, key_hash, key) = match admitted {
             Ok(admitted) => admitted,
             Err(error) => {
@@ -102,14 +121,14 @@ impl Pipeline {
             }
         };
 
-        let is_hux = entry.is_none_or(|entry| !matches!(entry.descriptor.access, Access::Scope(_)));
-        let identity = is_hux.then(|| identify::identity(&key, headers)).transpose();
-        let (identity, identified) = match identity {
-            Ok(identity) => (identity, Ok(())),
-            Err(error) => (None, Err(error)),
-        };
+        let (Party { identity, watched_tenant }, identified) =
+            match identify::party(entry.map(|it| &it.descriptor), &key, headers) {
+                Ok(party) => (party, Ok(())),
+                Err(error) => (Party::default(), Err(error)),
+            };
         let author = Author::new(correlation_id, &key.actor, identity);
-        let mut caller = Caller { key, key_hash, author, correlated_by_header: from_header.is_some() };
+        let mut caller =
+            Caller { key, key_hash, author, watched_tenant, correlated_by_header: from_header.is_some() };
 
         let run = async {
             let target = target.as_ref().map_err(Error::clone)?;
@@ -120,7 +139,7 @@ impl Pipeline {
         };
         let result =
             match AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked().into())) {
-                Ok(success) => Ok(Success { pass: success.media.is_stream().then_some(pass), ..success }),
+                Ok(success) => Ok(success.holding(pass)),
                 Err(Stop::Audited(error)) => Err(error),
                 Err(Stop::Unaudited(error)) => {
                     Err(self.audit_refusal(&caller, target.ok().as_ref(), error).await)
@@ -140,7 +159,7 @@ impl Pipeline {
         B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
     {
         let descriptor = &target.entry.descriptor;
-        let bytes = request::read_body(body, descriptor.body_limit, self.stall).await?;
+        let bytes = request::read_body(body, descriptor, self.stall).await?;
         let (text, json) = request::parse_body(bytes.as_deref())?;
         if let Some(id) = request::token_in(&json, "correlation_id")?.filter(|_| !caller.correlated_by_header)
         {

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::Entry;
 use crate::operation::json::Json;
-use crate::operation::{Caller, Media, Method, Ticket};
+use crate::operation::{Caller, Descriptor, Media, Method, Ticket};
 
 /// An error quotes at most this much of what was sent.
 const MOST_QUOTED: usize = 400;
@@ -44,21 +44,24 @@ impl<'a> Target<'a> {
 
     pub(super) fn params<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let mut pairs = form_urlencoded::Serializer::new(String::with_capacity(64));
-        // An empty value stands for none, as in a URL made from a template.
-        let in_query = form_urlencoded::parse(self.query.as_bytes()).filter(|(_, value)| !value.is_empty());
+        // An empty cursor or filter stands for none, as in a URL made from a template.
+        let in_query = form_urlencoded::parse(self.query.as_bytes())
+            .filter(|(name, value)| !value.is_empty() || !MAY_BE_EMPTY.contains(&&**name));
         let pairs = pairs.extend_pairs(&self.path_params).extend_pairs(in_query).finish();
         let deserializer = || serde_urlencoded::Deserializer::new(form_urlencoded::parse(pairs.as_bytes()));
         T::deserialize(deserializer()).or_else(|_| {
             serde_path_to_error::deserialize(deserializer()).map_err(|error| {
                 let problem = error.inner().to_string();
-                let is_number =
-                    ["invalid digit", "number too large"].iter().any(|start| problem.starts_with(start));
+                let is_number = ["invalid digit", "number too large", "cannot parse integer"]
+                    .iter()
+                    .any(|start| problem.starts_with(start));
                 field_error(Code::Invalid, error.path(), if is_number { NOT_A_COUNT } else { &problem })
             })
         })
     }
 }
 
+const MAY_BE_EMPTY: &[&str] = &["cursor", "after", "after_seq", "before_seq", "limit", "status"];
 const NOT_A_COUNT: &str = "must be a whole number, 0 or more";
 
 /// A request that is read and has yet to be given its types.
@@ -146,13 +149,19 @@ pub(super) fn token_in(body: &Json, field: &str) -> Result<Option<Token>, Error>
 /// The whole body; none if the operation takes none.
 pub(super) async fn read_body<B>(
     body: &mut B,
-    limit: Option<usize>,
+    descriptor: &Descriptor,
     stall: Duration,
 ) -> Result<Option<Bytes>, Error>
 where
     B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
 {
-    let Some(limit) = limit else { return Ok(None) };
+    let Some(limit) = descriptor.body_limit else {
+        // Clients send `{}` or `null` for nothing. More than that was meant to have an effect.
+        if descriptor.method == Method::Post && body.size_hint().lower() > "null".len() as u64 {
+            return Err(Code::Invalid.because("this route takes no body; its options go in the query"));
+        }
+        return Ok(None);
+    };
     let too_large = || {
         Code::TooLarge.because(format!("the body is over the limit of {limit} bytes")).with("limit", limit)
     };
@@ -195,7 +204,7 @@ pub(super) fn typed_body<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
 /// Names the field. For one that is absent or doubled, serde has the name in its message only.
 fn field_error(code: Code, path: &serde_path_to_error::Path, problem: &str) -> Error {
     let mut path: Vec<String> = path.iter().next().map(|_| path.to_string()).into_iter().collect();
-    let mut problem = shortened(problem);
+    let mut problem = shortened(problem).replace("expected u64", "expected a whole number, 0 or more");
     for (start, plainly) in
         [("missing field `", "it is required"), ("duplicate field `", "it is given twice")]
     {

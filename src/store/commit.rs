@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use docket_projections::views::MemoryViews;
 use parking_lot::MutexGuard;
@@ -14,12 +14,12 @@ use tokio::sync::SetOnce;
 use super::durable::Durable;
 use super::log::Filed;
 use super::rebuild::Projector;
-use super::views::{Covered, Layers};
+use super::views::{Covered, Layers, ViewFile};
 use super::{State, Store, StoreError, Topic};
 
 /// Bounds what a restart replays when traffic is too light to fill a layer.
 const FLUSH_EVERY: Duration = Duration::from_secs(10);
-const RETRY_EVERY: Duration = Duration::from_millis(250);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// The fate of a batch.
 #[derive(Clone, Default)]
@@ -58,7 +58,7 @@ impl State {
 
     /// Drops all that was decided on top of a write that failed.
     pub(super) fn fail(&mut self, cause: &StoreError) {
-        tracing::error!(%cause, "a write failed; requests are refused until the store reopens");
+        tracing::error!(%cause, "requests are refused until the store reopens");
         self.take_batch().commit.resolve(Err(StoreError::Unavailable));
         self.failed = true;
     }
@@ -68,10 +68,13 @@ impl Store {
     /// Makes a batch durable, then releases its replies and wakes its streams. The caller holds
     /// `committing`, and on an error fails the state before it lets go.
     pub(super) fn commit(&self, Batch { records, erased, grown, commit }: Batch) -> Result<(), StoreError> {
-        if records.is_empty() {
-            return Ok(());
-        }
-        if let Err(error) = block_on(self.log.append(&records)).and_then(|()| self.keys.destroy(&erased)) {
+        let Some((_, last)) = records.last() else { return Ok(()) };
+        let write = || {
+            block_on(self.log.append(&records))?;
+            self.keys.destroy(&erased)?;
+            self.notary.acknowledge(last.position)
+        };
+        if let Err(error) = write() {
             commit.resolve(Err(StoreError::OutcomeUnknown));
             return Err(error);
         }
@@ -112,7 +115,9 @@ impl Store {
         let mut view_file = self.view_file.lock();
         let _committing = self.committing.lock();
         self.state.lock().views = Layers::over(MemoryViews::new());
-        *view_file = None;
+        if view_file.take().is_some_and(|file| file.is_damaged()) {
+            Projector::discard(&self.folder)?;
+        }
         let Projector { file, views, covered, .. } =
             Projector::load(&self.folder, &*self.log, &self.keys, &self.notary, self.flush_bytes)?;
         *view_file = Some(file);
@@ -142,7 +147,6 @@ impl Store {
             };
             if let Err(error) = self.commit(batch) {
                 self.state.lock().fail(&error);
-                self.flush_due.notify_one();
             }
             drop(committing);
 
@@ -156,19 +160,31 @@ impl Store {
         }
     }
 
-    /// Flushes the views when they are due, and reopens the store when a write has failed.
+    /// Flushes the views when they are due, and reopens the store when a write or the views have failed.
     fn run_keeper(&self) {
-        let mut state = self.state.lock();
-        while !state.closing {
-            let failed = state.failed;
-            let done = MutexGuard::unlocked(&mut state, || if failed { self.reload() } else { self.flush() });
-            if let Err(cause) = done {
-                tracing::debug!(%cause, "the store is still unavailable");
-                self.flush_due.wait_while_for(&mut state, |it| !it.closing, RETRY_EVERY);
-            } else {
-                let idle = |it: &mut State| it.is_open() && it.views.unflushed_bytes() < self.flush_bytes;
-                self.flush_due.wait_while_for(&mut state, idle, FLUSH_EVERY);
+        let mut next_flush = Instant::now();
+        loop {
+            let is_damaged = self.view_file.lock().as_ref().is_some_and(ViewFile::is_damaged);
+            let mut state = self.state.lock();
+            if state.closing {
+                return;
             }
+            if is_damaged && !state.failed {
+                state.fail(&StoreError::Views("they are damaged".into()));
+            }
+            let is_full = |state: &State| state.views.unflushed_bytes() >= self.flush_bytes;
+            let failed = state.failed;
+            if failed || is_full(&state) || Instant::now() >= next_flush {
+                let done =
+                    MutexGuard::unlocked(&mut state, || if failed { self.reload() } else { self.flush() });
+                done.unwrap_or_else(|cause| tracing::debug!(%cause, "the store is unavailable"));
+                next_flush = Instant::now() + FLUSH_EVERY;
+            }
+            self.flush_due.wait_while_for(
+                &mut state,
+                |it| !it.closing && (it.failed || !is_full(it)),
+                LOOK_EVERY,
+            );
         }
     }
 }
@@ -199,8 +215,8 @@ impl Drop for Workers {
         store.state.lock().closing = true;
         store.batch_waiting.notify_one();
         store.flush_due.notify_one();
-        let clean = self.threads.drain(..).fold(true, |clean, thread| thread.join().is_ok() && clean);
-        if !clean || store.flush().is_err() {
+        let panics = self.threads.drain(..).filter_map(|thread| thread.join().err()).count();
+        if panics > 0 || store.flush().is_err() {
             tracing::warn!("the views were not flushed; the next start catches up from the log");
         }
         store.state.lock().views = Layers::over(MemoryViews::new());

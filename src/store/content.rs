@@ -149,11 +149,6 @@ impl ContentKeys {
         Ok(key.inspect(|key| cache.insert(id, key.clone())))
     }
 
-    /// The error for a key that should be there.
-    pub fn lost(&self, id: u64) -> StoreError {
-        StoreError::file(&self.path, format!("content key {id} is missing, and no record erases it"))
-    }
-
     /// Destroys the keys durably, and says whether any was still there.
     pub fn destroy(&self, ids: &[u64]) -> Result<bool, StoreError> {
         if ids.is_empty() {

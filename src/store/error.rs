@@ -10,6 +10,8 @@ use docket_projections::views::ViewError;
 pub enum StoreError {
     #[error("the record at position {position} is damaged: {cause}")]
     Damaged { position: u64, cause: String },
+    #[error("the store is damaged: content key {0} is missing, and no record erases it")]
+    KeyLost(u64),
     #[error("the log disagrees with its last checkpoint: {0}")]
     Diverged(String),
     #[error("{}: {problem}", path.display())]
@@ -57,7 +59,7 @@ impl From<StoreError> for Error {
                 Code::Internal.because(message).with("position", position)
             }
             StoreError::Views(cause) => ViewError(cause).into(),
-            StoreError::Diverged(_) => Code::Internal.because(message),
+            StoreError::Diverged(_) | StoreError::KeyLost(_) => Code::Internal.because(message),
             StoreError::Replaying => Code::Conflict.because(message),
             StoreError::Unavailable | StoreError::OutcomeUnknown => Code::Unavailable.because(message),
             // These name paths on the server, which are for its operator only.

@@ -62,6 +62,10 @@ impl Folder {
         self.0.join("checkpoint")
     }
 
+    pub(super) fn acknowledged(&self) -> PathBuf {
+        self.0.join("acknowledged")
+    }
+
     fn lock_file(&self) -> PathBuf {
         self.0.join("lock")
     }

@@ -60,7 +60,9 @@ impl Manifest {
         let json = serde_json::to_string_pretty(&manifest).expect("a manifest has only string keys");
         write_durably(&draft_path(folder), format!("{json}\n").as_bytes())?;
 
-        if_present(fs::remove_file(folder.checkpoint())).at(&folder.checkpoint())?;
+        for witness in [folder.checkpoint(), folder.acknowledged()] {
+            if_present(fs::remove_file(&witness)).at(&witness)?;
+        }
         for part in &parts {
             if_present(fs::remove_dir_all(part)).at(part)?;
             create_private_dir(part)?;

@@ -195,6 +195,22 @@ impl Store {
         self.log.read(family.map(Family::as_str), positions, budget).await
     }
 
+    /// As [`Store::read`], but damage fails only the read that starts with it.
+    pub async fn read_up_to_damage(
+        &self,
+        family: Option<Family>,
+        positions: &[u64],
+        budget: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        match self.read(family, positions, budget).await {
+            Err(StoreError::Damaged { position, .. }) if position != positions[0] => {
+                self.read(family, &positions[..positions.partition_point(|good| *good < position)], budget)
+                    .await
+            }
+            read => read,
+        }
+    }
+
     /// A record's content, or the position of the record that erased it.
     pub fn content(&self, entry: &Entry, content: &ContentRef) -> Result<Result<Content, u64>, StoreError> {
         let damaged = |cause| StoreError::damaged(entry.position, cause);

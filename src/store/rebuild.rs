@@ -57,6 +57,13 @@ impl Projector {
                 "it ends at position {last}, and {signed} were signed"
             )));
         }
+        let acknowledged = notary.acknowledged()?;
+        if last < acknowledged {
+            let cause = format!(
+                "the records from there to {acknowledged} were acknowledged, and the log has lost them"
+            );
+            return Err(StoreError::damaged(last + 1, cause));
+        }
         let run = |file| {
             let mut projector = Self::resume(file)?;
             if projector.covered.head.position > signed {
@@ -79,6 +86,10 @@ impl Projector {
             keys.destroy_orphans()?;
         }
         Ok(projector)
+    }
+
+    pub fn discard(folder: &Folder) -> Result<(), StoreError> {
+        if_present(fs::remove_file(live_path(folder))).map(drop).at(&live_path(folder))
     }
 
     fn resume(file: ViewFile) -> Result<Self, StoreError> {

@@ -32,6 +32,10 @@ impl Author {
         Self { correlation_id, actor: to_raw_value(actor).expect("an actor has only string keys"), identity }
     }
 
+    pub fn correlation_id(&self) -> &str {
+        &self.correlation_id
+    }
+
     pub fn into_correlation_id(self) -> String {
         self.correlation_id
     }
@@ -160,7 +164,7 @@ impl<'a> Transaction<'a> {
         let (position, at) = (self.state.head.position + 1, self.at());
         let (sealed, content) = match extras.content {
             Some((id, bytes)) => {
-                let key = self.store.keys.get(id)?.ok_or_else(|| self.store.keys.lost(id))?;
+                let key = self.store.keys.get(id)?.ok_or(StoreError::KeyLost(id))?;
                 let (sealed, commitment) = key.seal(position, bytes, &mut self.state.random);
                 (sealed, Some(ContentRef { key: id, commitment }))
             }

@@ -97,7 +97,7 @@ fn a_batch_is_all_or_none() {
     alice.post(&batch, &json!({"items": [message("a"), keyed("b"), keyed("c")]})).refused(
         409,
         "conflict",
-        "another payload",
+        "items[2].idempotency_key",
     );
     alice
         .with("If-Match", 1)

@@ -4,10 +4,25 @@ use docket::operation::{Access, Descriptor, Media, Method, Reach};
 use docket::pipeline::Catalog;
 use docket_contracts::access::Scope;
 
+use crate::autonomy::Call;
 use crate::support::*;
 
-/// The operations that the contract opens to worker trust.
-const FOR_WORKERS: &[&str] = &["capabilities.get", "manifest.get", "events.append", "events.append_batch"];
+/// The operations that the contract marks W, and those that it marks H.
+const FOR_WORKERS: &[&str] = &[
+    "capabilities.get",
+    "manifest.get",
+    "events.append",
+    "events.append_batch",
+    "policies.get",
+    "approvals.request",
+    "approvals.get",
+    "runs.gate",
+    "runs.usage",
+    "runs.budget",
+    "runs.stop",
+    "runs.receipt",
+];
+const FOR_HUMANS: &[&str] = &["policies.put", "approvals.decide"];
 
 /// A good request for an operation.
 struct Sample {
@@ -21,26 +36,50 @@ struct Sample {
 
 impl Sample {
     fn send(&self, caller: &Caller) -> Reply {
+        let caller = if self.descriptor.method == Method::Put { &caller.with("If-Match", 1) } else { caller };
         caller.send(self.descriptor.method.as_str(), &self.path, self.body.to_string())
     }
 
     fn is_hux(&self) -> bool {
-        !matches!(self.descriptor.access, Access::Scope(_))
+        self.descriptor.access.reach().is_some()
     }
 }
 
+/// Each is about the conversation `c1`, and has whatever it needs to itself.
 fn samples(server: &Server) -> Vec<Sample> {
+    let (alice, policy, in_c1) = (server.alice(), json!({"level": "safe"}), json!({"conversation_id": "c1"}));
+    // None of this is checked, since it is refused while the cards are off.
+    alice.put("/hux/v1/policies/conversation:c1", &policy);
+    server.operator().put("/admin/v1/tenants/slot-1/policy", &policy);
+    alice.post("/hux/v1/runs/stopped/stop", &in_c1);
+    let call = Call::external("run", "x");
+    let approval = || {
+        alice.post("/hux/v1/approvals", &call.approval_body()).json["id"]
+            .as_str()
+            .unwrap_or("none")
+            .to_owned()
+    };
+
     let sample = |descriptor: Descriptor, media| {
         let (id, body) = match descriptor.action {
             "events.append" => ("c1".into(), message("s")),
             "events.append_batch" => ("c1".into(), json!({"items": [message("s")]})),
             "keys.add" => (String::new(), json!({"name": "k"})),
             "keys.revoke" => (server.add_key(json!({"name": "doomed"})).0, Value::Null),
+            "policies.put" => ("conversation:c1".into(), policy.clone()),
+            "policies.get" => ("conversation:c1".into(), Value::Null),
+            "ceilings.put" => ("slot-1".into(), policy.clone()),
+            "ceilings.get" => ("slot-1".into(), Value::Null),
+            "approvals.request" => (String::new(), call.approval_body()),
+            "approvals.get" => (approval(), Value::Null),
+            "approvals.decide" => (approval(), json!({"choice": "once"})),
+            "runs.gate" => ("run".into(), Call::local("run", "read_files").body),
+            "runs.usage" | "runs.stop" => (descriptor.action.into(), in_c1.clone()),
+            "runs.get" | "runs.budget" | "runs.receipt" => ("stopped".into(), Value::Null),
             action if descriptor.body_limit.is_some() => panic!("{action} needs a sample"),
             _ => ("c1".into(), Value::Null),
         };
-        let caller =
-            if matches!(descriptor.access, Access::Scope(_)) { server.operator() } else { server.alice() };
+        let caller = if descriptor.access.reach().is_some() { server.alice() } else { server.operator() };
         Sample { descriptor, media, path: descriptor.fill([&*id]), body, caller }
     };
     Catalog::standard().0.iter().map(|entry| sample(entry.descriptor, entry.media)).collect()
@@ -74,7 +113,11 @@ fn each_answers_as_openapi_says_and_is_audited_once() {
         let Descriptor { action, path, method, creates, help, card, .. } = sample.descriptor;
         assert!(!help.is_empty() && card.is_some() == path.starts_with("/hux/"), "{action}");
         let (reply, outcome) = audited(&server, &sample, &sample.caller);
-        assert_eq!((reply.status, outcome), (if creates { 201 } else { 200 }, json!("allow")), "{action}");
+        assert_eq!(
+            (reply.status, outcome),
+            (if creates && method != Method::Put { 201 } else { 200 }, json!("allow")),
+            "{action}"
+        );
 
         let operation = &openapi["paths"][path][method.as_str().to_lowercase()];
         let schema = &operation["responses"][reply.status.to_string()]["content"]
@@ -116,6 +159,40 @@ fn each_needs_a_key_and_the_right_trust_or_scope() {
 }
 
 #[test]
+fn what_is_for_humans_takes_both_their_trust_and_their_surface() {
+    let site = Site::new();
+    let server = site.serve();
+    let not_quite =
+        [server.alice().with("X-Hux-Surface", "worker"), server.worker().with("X-Hux-Surface", "chat")];
+    for sample in samples(&server).iter().filter(|sample| sample.is_hux()) {
+        let action = sample.descriptor.action;
+        let refused = not_quite.each_ref().map(|caller| sample.send(caller).status == 403);
+        assert_eq!(refused, [FOR_HUMANS.contains(&action), !FOR_WORKERS.contains(&action)], "{action}");
+    }
+}
+
+#[test]
+fn another_owner_or_tenant_finds_nothing_of_ours() {
+    let site = Site::new();
+    let server = site.serve();
+    let samples = samples(&server);
+    for other in
+        [server.alice().with("X-Hux-Subject", BOB), server.alice().with("X-Hermes-Tenant-Identity", "slot-2")]
+    {
+        let reads = samples
+            .iter()
+            .filter(|it| it.descriptor.method == Method::Get || it.descriptor.action == "approvals.decide");
+        for sample in reads.filter(|it| {
+            it.media == Media::Json && it.descriptor.access.reach().is_some_and(|it| it != Reach::Nothing)
+        }) {
+            let reply = sample.send(&other);
+            let is_empty = reply.json["items"] == json!([]) || sample.descriptor.action == "audit.list";
+            assert!(reply.status == 404 || is_empty, "{}: {}", sample.descriptor.action, reply.text);
+        }
+    }
+}
+
+#[test]
 fn a_confined_key_reaches_its_own_conversation_and_nothing_more() {
     let site = Site::new();
     let server = site.serve();
@@ -127,9 +204,9 @@ fn a_confined_key_reaches_its_own_conversation_and_nothing_more() {
     };
     let (inside, outside) = (confined_to("c1"), confined_to("c2"));
     for sample in samples(&server).iter().filter(|sample| sample.is_hux()) {
-        let expected = match sample.descriptor.access {
-            Access::AnyHop(Reach::Nothing) => [false, false],
-            Access::AnyHop(Reach::Conversation) | Access::TrustedHop(Reach::Conversation) => [false, true],
+        let expected = match sample.descriptor.access.reach() {
+            Some(Reach::Nothing) => [false, false],
+            Some(Reach::Conversation) => [false, true],
             _ => [true, true],
         };
         assert_eq!(
@@ -174,8 +251,9 @@ fn each_command_repeats_under_its_key_without_effect() {
             (sample.send(&sample.caller.keyed("k")).json, sample.send(&sample.caller.keyed("k")));
         let records = server.records(&format!("correlation_id={}", repeat.header("x-correlation-id")));
         assert_eq!((repeat.status, column(&records, "/family")), (200, json!(["audit"])));
-        // A secret is shown once, and a replay reports on the log as it is now.
+        // A secret is shown once, a verdict says that it is a repeat, and a replay reports on the log as it is now.
         first.as_object_mut().unwrap().remove("key");
+        first.get_mut("replayed").into_iter().for_each(|replayed| *replayed = json!(true));
         assert!(
             repeat.json == first || sample.descriptor.action == "log.replay",
             "{}",

@@ -132,7 +132,7 @@ fn a_clock_that_goes_back_does_not_take_the_records_with_it() {
     let site = Site::new();
     let server = start(&site);
     let first = server.alice().say("c1", "now");
-    server.controls.clock_shift_millis.store(-3_600_000, SeqCst);
+    server.pass_seconds(-3600);
     let second = server.alice().say("c1", "an hour ago");
     assert!(second["at"].as_str() >= first["at"].as_str() && second["id"].as_str() > first["id"].as_str());
     site.docket("verify").ok();
@@ -149,7 +149,7 @@ fn a_key_that_expires_is_refused_and_its_stream_sends_no_more() {
         .expect(201);
     let brief = server.alice().holding(issued["key"].as_str().unwrap());
     let mut frames = brief.stream("/hux/v1/stream");
-    server.controls.clock_shift_millis.store(600_000, SeqCst);
+    server.pass_seconds(600);
     server.alice().say("c1", "too late");
     assert_eq!(frames.next(), None);
     brief.get(&events("c1")).refused(401, "unauthorized", "expired");

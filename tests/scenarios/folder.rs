@@ -84,6 +84,12 @@ fn content_is_on_the_disk_only_encrypted() {
 
 /// A stopped store with three events. The second, at position 6, is the one to be damaged.
 fn site_to_damage() -> Site {
+    let (site, server) = serving_site_to_damage();
+    server.stop();
+    site
+}
+
+fn serving_site_to_damage() -> (Site, Server) {
     let site = Site::new();
     let server = site.serve();
     for run in ["run-first", "run-second", "run-third"] {
@@ -92,8 +98,7 @@ fn site_to_damage() -> Site {
             .post(&events("c1"), &json!({"kind": "run.started", "summary": "s", "run_id": run}))
             .expect(201);
     }
-    server.stop();
-    site
+    (site, server)
 }
 
 #[test]
@@ -127,11 +132,28 @@ fn a_damaged_record_is_reported_with_its_position_and_never_served_or_skipped() 
             site.docket(command).fails(1, "position 6 is damaged");
         }
         assert!(!site.path("log.jsonl").exists());
+        assert_eq!(
+            site.docket("export --out -").fails(1, "position 6").lines().count(),
+            7,
+            "a header, five records, an error"
+        );
         assert!(site.docket("verify --json").fails(1, "position 6 is damaged").contains(r#""position":6"#));
     };
     commands_fail();
     server.stop();
     commands_fail();
+}
+
+#[test]
+fn damage_in_a_crashed_segment_is_reported_with_its_position_and_not_repaired_away() {
+    for (run, position) in [("run-first", 4), ("run-third", 8)] {
+        let (site, server) = serving_site_to_damage();
+        server.kill();
+        stored::flip_a_bit_in(&site, run);
+        for _ in 0..2 {
+            site.docket(SERVE).fails(1, &format!("position {position} is damaged"));
+        }
+    }
 }
 
 #[test]
@@ -162,7 +184,9 @@ fn a_log_that_has_lost_records_is_refused() {
 fn a_content_key_that_is_missing_without_an_erasure_is_damage() {
     let site = site_to_damage();
     fs::write(site.data("keys/content.bin"), [0; 64]).unwrap();
-    site.serve().alice().get(&events("c1")).refused(
+    let server = site.serve();
+    server.alice().post(&events("c1"), &message("s")).refused(500, "internal", "content key 1 is missing");
+    server.alice().get(&events("c1")).refused(
         500,
         "internal",
         "position 4 is damaged: its content key is missing",

@@ -78,6 +78,7 @@ fn a_key_that_would_mislead_is_not_made() {
     let site = Site::new();
     let server = site.serve();
     for (new, saying) in [
+        (json!({"name": "docket"}), "is the server itself"),
         (json!({}), "name: it is required"),
         (json!({"name": "k", "expires": "2999-01-01T00:00:00Z"}), "unknown field `expires`"),
         (json!({"name": "k", "expires_at": "2001-01-01T00:00:00Z"}), "expires_at: must be in the future"),
@@ -101,7 +102,9 @@ fn the_last_operator_key_cannot_be_revoked() {
         "/admin/v1/keys/{}",
         server.operator().get("/admin/v1/keys").json["items"][0]["id"].as_str().unwrap()
     );
+    server.add_key(json!({"name": "brief", "scopes": ["log:admin"], "expires_at": "2999-01-01T00:00:00Z"}));
     server.operator().send("DELETE", &own, "").refused(409, "conflict", "add another first");
     server.add_key(json!({"name": "successor", "scopes": ["log:admin"]}));
     server.operator().send("DELETE", &own, "").expect(200);
+    site.docket("key list").fails(1, "keys/operator.key");
 }

@@ -68,6 +68,20 @@ fn a_stalled_reader_and_a_silent_connection_are_dropped() {
 }
 
 #[test]
+fn a_large_reply_holds_places_until_it_is_read() {
+    let site = Site::with_settings("[limits]\nwaiting_per_key = 20");
+    let server = site.serve();
+    for _ in 0..34 {
+        server.alice().say("c1", &"x".repeat(250_000));
+    }
+    let unread = begin(&server, server.alice().head("GET", &events("c1")));
+    eventually("the reply was waiting", || (gauge(&server, "waiting_requests") > 20).then_some(()));
+    server.alice().get(&events("c1")).refused(429, "rate_limited", "20 waiting requests");
+    drop(unread);
+    eventually("the places were given back", || (gauge(&server, "waiting_requests") == 0).then_some(()));
+}
+
+#[test]
 fn connections_are_bounded() {
     let site = Site::with_settings("[limits]\nconnections = 2");
     let server = site.serve();

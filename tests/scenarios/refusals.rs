@@ -48,7 +48,7 @@ fn bad_json() {
         (b"{\n  \"kind\": oops}", "line 2 column 11"),
         (br#"{"kind":"message.user","summary":"s"} more"#, "trailing characters"),
         (br#"{"kind":"message.user","summary":"s",}"#, "trailing comma"),
-        (br#"{"kind":"message.user","summary":"\ud800"}"#, "not JSON"),
+        (br#"{"kind":"message.user","summary":"\ud800"}"#, "half of a surrogate pair"),
         (br#"{"kind":"tool.call","summary":"s","detail":{"arguments":NaN}}"#, "not JSON"),
         (
             br#"{"kind":"tool.call","summary":"s","detail":{"arguments":{"a":1,"\u0061":2}}}"#,
@@ -127,6 +127,12 @@ fn bad_paths_parameters_and_headers() {
     ] {
         alice.get(&path).refused(400, "invalid", saying);
     }
+    server.operator().send("POST", "/admin/v1/replay?check", "").refused(400, "invalid", "check");
+    server.operator().post("/admin/v1/replay", &json!({"check": true})).refused(
+        400,
+        "invalid",
+        "takes no body",
+    );
     server.operator().get("/admin/v1/keys?cursor=nonsense").refused(400, "invalid", "cursor");
     server.operator().get("/admin/v1/log?family=gossip").refused(400, "invalid", "family: unknown variant");
     for (header, value) in [

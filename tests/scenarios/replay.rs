@@ -55,7 +55,7 @@ fn with_the_views_deleted_replay_gives_the_same_digest_and_pages() {
 fn a_rebuild_at_another_time_gives_the_same_digest_and_touches_nothing_else() {
     let site = Site::new();
     let server = Embedded::start(&site, Vec::new());
-    server.controls.clock_shift_millis.store(-400 * 86_400_000, std::sync::atomic::Ordering::SeqCst);
+    server.pass_seconds(-400 * 86_400);
     let soon = docket_contracts::Time { millis: server.instance.pipeline.store().now().millis + 60_000 };
     server
         .holder_of("operator")
@@ -131,6 +131,28 @@ fn check_finds_views_that_differ_and_replay_mends_them() {
     site.docket("replay --check").fails(1, "the live views differ");
     site.docket("replay").ok();
     assert!(site.docket("replay --check").ok().contains("the live views match"));
+}
+
+#[test]
+fn a_damaged_row_is_never_trusted_and_the_views_are_rebuilt() {
+    let (site, _) = stopped_with_one_event();
+    let secret = site
+        .docket(&format!("key add bound --trust relay --tenant slot-7 --subject {ALICE} --surface chat"))
+        .ok();
+    let views = fs::read(site.data("views/views.redb")).unwrap();
+    fs::write(
+        site.data("views/views.redb"),
+        regex::bytes::Regex::new("slot-7").unwrap().replace_all(&views, b"slot-1"),
+    )
+    .unwrap();
+
+    let server = site.serve();
+    let bound = server.stranger().holding(secret.trim());
+    bound.get(&events("c1")).refused(500, "internal", "fails its checksum");
+    let page = eventually("the views were rebuilt", || {
+        Some(bound.get(&events("c1"))).filter(|reply| reply.status == 200)
+    });
+    assert_eq!(page.json["items"], json!([]));
 }
 
 #[test]

@@ -41,7 +41,9 @@ fn a_token_goes_wherever_it_stands() {
         format!("SG.{NOISE}.{NOISE}"),
     ];
     for token in prefixes.iter().map(|prefix| format!("{prefix}{NOISE}")).chain(others) {
-        for frame in ["@", "use @ now", "(@),", "KEY=@", r#"{"a":"@"}"#, r"line\n@", "鍵は@です"] {
+        for frame in
+            ["@", "use @ now", "(@),", "KEY=@", r#"{"a":"@"}"#, r"line\n@", "鍵は@です", "\x1b[32m@", "a%3D@"]
+        {
             assert_eq!(
                 scrubbed(&frame.replace('@', &token)),
                 (frame.replace('@', "[redacted]"), 1),
@@ -73,6 +75,37 @@ fn only_the_secrets_own_span_goes() {
         ("aws_secret_access_key = §", format!("{NOISE}/+")),
         ("https://example.com/?token=§&page=2", "a1b2c3d4".into()),
         ("mysql --password § shop", "hunter".into()),
+        ("mysql -u app -p§ shop", "hunter".into()),
+        ("sshpass -p § ssh host", "hunter".into()),
+        ("docker login -u app -p § example.com", "hunter".into()),
+        ("curl https://example.com \\\n  -u me:§", "hunter".into()),
+        ("curl -u §: https://example.com", "hunter".into()),
+        ("aws configure set aws_secret_access_key §", NOISE.into()),
+        ("machine example.com login me password §", "hunter2".into()),
+        ("my password is §", "hunter2".into()),
+        ("ALTER USER app WITH PASSWORD '§';", "hunter".into()),
+        ("ENV API_KEY §", NOISE.into()),
+        ("DB_PASS=§", "hunter".into()),
+        ("OPENAI_KEY=§", NOISE.into()),
+        ("SECRET_KEY_BASE=§", NOISE.into()),
+        ("Server=db;Pwd=§;Port=5", "hunter2".into()),
+        ("password=§;host=db;port=5", "x".into()),
+        ("password=§", "ab&cd,e)f".into()),
+        ("connect(user=user, password='§')", "hunter".into()),
+        ("password=\"§\"", "$2b$12$abc".into()),
+        ("password: str = \"§\"", "hunter".into()),
+        ("password = b\"§\"", "hunter".into()),
+        ("os.environ[\"API_KEY\"] = \"§\"", "hunter".into()),
+        ("**Password:** §", "hunter".into()),
+        ("<password>§</password>", "hunter".into()),
+        ("password: |\n  §\nuser: app", "hunter".into()),
+        ("- name: DB_PASSWORD\n  value: §", "hunter".into()),
+        ("{\"Cookie\": \"§\"}", "session=abc".into()),
+        ("Authorization: §", NOISE.into()),
+        ("Authorization: ApiKey §", "abc".into()),
+        ("https://§@example.com/repo.git", NOISE.into()),
+        ("postgres://app:§@db/shop", "a/b".into()),
+        ("https://example.com/f?X-Amz-Signature=§&a=b", NOISE.into()),
     ] {
         let clean = frame.replace('§', "[redacted]");
         assert_eq!(scrubbed(&frame.replace('§', &secret)), (clean.clone(), 1));
@@ -92,6 +125,13 @@ fn ordinary_words_and_ids_are_untouched() {
         "max_tokens=4096, tokens: 12, if password == other",
         "https://example.com:8080/a@b and git@example.com:org/repo.git and ssh://git@example.com/x",
         "PASSWORD=$FROM_ENV API_KEY=\"${KEY}\" password: null",
+        "if line.startswith(\"-----BEGIN PRIVATE KEY-----\"): read_until(\"-----END PRIVATE KEY-----\")",
+        "def login(user: str, password: str) -> bool:",
+        "api_key = os.environ[\"API_KEY\"]; connect(user=user, password=password)",
+        "use crate::password::hash; token = base64.b64encode(x); token: Option<Sha256Digest>",
+        "/etc/passwd: No such file or directory; invalid api key: please check settings",
+        "use the --token flag to log in; MAX_TOKEN=4096 PWD=/home/user1234 CACHE_KEY=v2",
+        "http://localhost:3000?email=a@b.com; mysql -u app -p shop; the key is in the lock; tests pass: 12",
         "-----BEGIN PUBLIC KEY----- naïve 設定",
     ] {
         assert_eq!(scrubbed(text), (text.to_owned(), 0));
@@ -104,19 +144,23 @@ fn values_under_secret_names_go_at_any_depth() {
         "password": "hunter", "passwd": 1234, "apiKey": ["a", "b"], "empty_secret": "", "time_to_first_token": 80, "max_tokens": 5,
         "headers": {"Authorization": "Bearer abc", "X-Api-Key": "k", "Accept": "text/plain"},
         "env": [{"name": "DB_PASSWORD", "value": "hunter"}, {"name": "USER", "value": "app"}],
-        "argv": ["login", "--token", "abc", "--verbose"],
+        "argv": ["login", "--token", "abc123", "--verbose"], "curl": ["curl", "-u", "me:hunter"],
+        "pairs": [["Authorization", NOISE]], "tags": [{"Key": "pwd", "Value": "hunter"}], "secrets": {"db": "hunter"},
+        "token": "the", "next_page_token": NOISE, "properties": {"password": {"type": "string"}},
         format!("ghp_{NOISE}"): 1, format!("gho_{NOISE}"): 2,
     })
     .to_string();
     let (mut value, mut out, gone) = (Json::parse(&sent).unwrap(), Vec::new(), "[redacted]");
-    assert_eq!(scrub::value(&mut value), 10);
+    assert_eq!(scrub::value(&mut value), 14);
     value.write(&mut out);
     let expected = json!({
         "password": gone, "passwd": gone, "apiKey": [gone, gone], "empty_secret": "", "time_to_first_token": 80, "max_tokens": 5,
         "headers": {"Authorization": "Bearer [redacted]", "X-Api-Key": gone, "Accept": "text/plain"},
         "env": [{"name": "DB_PASSWORD", "value": gone}, {"name": "USER", "value": "app"}],
-        "argv": ["login", "--token", gone, "--verbose"],
-        "[redacted]": 1, "[redacted] 10": 2,
+        "argv": ["login", "--token", gone, "--verbose"], "curl": ["curl", "-u", "me:[redacted]"],
+        "pairs": [["Authorization", gone]], "tags": [{"Key": "pwd", "Value": gone}], "secrets": {"db": gone},
+        "token": "the", "next_page_token": NOISE, "properties": {"password": {"type": "string"}},
+        "[redacted]": 1, "[redacted] 17": 2,
     });
     assert_eq!(serde_json::from_slice::<Value>(&out).unwrap(), expected);
 }

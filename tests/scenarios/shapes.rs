@@ -3,6 +3,7 @@
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use docket_log_format::Hash;
 
+use crate::support::embedded::Embedded;
 use crate::support::*;
 
 /// Blanks out what differs from run to run.
@@ -49,6 +50,33 @@ fn wire() {
         format!("{method} {path}\n{} {}\n{}\n", reply.status, reply.header("content-type"), reply.text)
     });
     steady().bind(|| insta::assert_snapshot!(transcript.join("\n")));
+}
+
+#[test]
+fn autonomy() {
+    let site = Site::new();
+    let server = Embedded::at_noon(&site);
+    let (alice, worker, mut transcript) = (server.alice(), server.worker(), String::new());
+    let mut send = |caller: &Caller, method: &str, path: &str, name: &str| {
+        let reply = caller.send(method, &format!("/hux/v1/{path}"), example(&format!("hux.new_{name}.v1")));
+        transcript += &format!("{method} {path}\n{}\n{}\n\n", reply.status, reply.text);
+        reply.json
+    };
+    send(&alice, "PUT", "policies/global", "policy");
+    let approval = send(&worker, "POST", "approvals", "approval");
+    send(&alice, "POST", &format!("approvals/{}/decision", approval["id"].as_str().unwrap()), "decision");
+    send(&worker, "POST", "runs/run-7/gate", "call");
+    send(&worker, "POST", "runs/run-7/usage", "usage");
+    send(&worker, "POST", "runs/run-7/stop", "stop");
+    drop(server);
+
+    let records =
+        stored::records(&site).into_iter().filter(|record| record.position > 3 && record.family != "audit");
+    let data = records.map(|record| {
+        let record = docket_log_format::Record::parse(record.line.as_bytes()).unwrap();
+        format!("{} {}\n", record.kind, record.data)
+    });
+    steady().bind(|| insta::assert_snapshot!(transcript + &data.collect::<String>()));
 }
 
 #[test]

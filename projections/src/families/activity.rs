@@ -1,10 +1,13 @@
 //! The events of conversations.
 
 use docket_contracts::Id;
+use docket_contracts::autonomy::RunStatus;
 use docket_contracts::identity::Identity;
 use docket_contracts::log::Family;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
+use super::autonomy::runs;
 use crate::views::{List, Row, Space, ViewError, ViewsMut};
 use crate::{Event, Stamp};
 
@@ -34,6 +37,11 @@ pub struct Appended {
     pub turn: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_id: Option<Id>,
+    /// Only an event that the server wrote has these two here: fixed words, and ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Box<RawValue>>,
 }
 
 impl Event for Appended {
@@ -44,6 +52,25 @@ impl Event for Appended {
         let owner = stamp.owner()?;
         conversation_events(owner, &self.conversation_id).push(views, stamp.position)?;
         owner_events(owner).push(views, stamp.position)?;
-        stamp.content_key.map_or(Ok(()), |key| content_key(owner, &self.conversation_id).put(views, &key))
+        note_content_key(stamp, &self.conversation_id, views)?;
+
+        let ended = match &*self.kind {
+            "run.started" => None,
+            "run.completed" => Some(RunStatus::Completed),
+            "run.failed" => Some(RunStatus::Failed),
+            _ => return Ok(()),
+        };
+        self.run_id
+            .as_ref()
+            .map_or(Ok(()), |run_id| runs::observe(stamp, (&self.conversation_id, run_id), ended, views))
     }
+}
+
+/// Makes the key of a record's content, if it has any, the conversation's.
+pub(crate) fn note_content_key(
+    stamp: &Stamp,
+    conversation: &str,
+    views: &mut dyn ViewsMut,
+) -> Result<(), ViewError> {
+    stamp.content_key.map_or(Ok(()), |key| content_key(stamp.owner()?, conversation).put(views, &key))
 }

@@ -3,11 +3,14 @@
 pub mod access;
 pub mod activity;
 pub mod audit;
+pub mod autonomy;
 
+use autonomy::{budgets, runs, stops};
+use docket_contracts::autonomy::{ApprovalState, Ceiling, Policy, ReceiptState, SideEffect};
 use docket_log_format::Record;
 
 use crate::views::ViewsMut;
-use crate::{Event, ReplayError, Stamp};
+use crate::{Event, ReplayError, Snapshot, Stamp};
 
 /// Projects a record's data, and says whether this version knows its type.
 pub(crate) fn project(record: &Record, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<bool, ReplayError> {
@@ -19,6 +22,24 @@ pub(crate) fn project(record: &Record, stamp: &Stamp, views: &mut dyn ViewsMut) 
             }
         };
     }
-    known![access::KeyAdded, access::KeyRevoked, activity::Appended, audit::Audited, audit::Summed];
+    known![
+        access::KeyAdded,
+        access::KeyRevoked,
+        activity::Appended,
+        audit::Audited,
+        audit::Summed,
+        Snapshot<Policy>,
+        Snapshot<Ceiling>,
+        Snapshot<ApprovalState>,
+        Snapshot<ReceiptState>,
+        SideEffect,
+        runs::RunSeen,
+        runs::RunPlaced,
+        runs::RunGranted,
+        runs::CallJudged,
+        stops::RunStopped,
+        budgets::UsageAdded,
+        budgets::BudgetChanged,
+    ];
     Ok(true)
 }

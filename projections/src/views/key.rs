@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use docket_contracts::Time;
 use docket_contracts::identity::Identity;
 use smallvec::SmallVec;
 
@@ -18,9 +19,26 @@ pub enum Space {
     ConversationEvents,
     ConversationKey,
     KeyByHash,
+    Policy,
+    Ceiling,
+    Approval,
+    ApprovalClosed,
+    OwnerApprovals,
+    TenantApprovals,
+    Run,
+    Receipt,
+    ReceiptChanges,
+    OwnerDaily,
+    TenantDaily,
 
     // Only the spaces from here on can be scanned, since keeping rows in order costs time.
     KeyById = Space::FIRST_SORTED as isize,
+    ApprovalsListed,
+    ApprovalsOpen,
+    ApprovalExpiry,
+    RunsListed,
+    RunChildren,
+    SideEffects,
 }
 
 impl Space {
@@ -81,6 +99,18 @@ impl KeyPart for str {
 impl KeyPart for u64 {
     fn append_to(&self, key: &mut Key) {
         self.to_be_bytes().append_to(key);
+    }
+}
+
+impl KeyPart for bool {
+    fn append_to(&self, key: &mut Key) {
+        key.0.push(u8::from(*self));
+    }
+}
+
+impl KeyPart for Time {
+    fn append_to(&self, key: &mut Key) {
+        self.millis.abs_diff(i64::MIN).append_to(key);
     }
 }
 

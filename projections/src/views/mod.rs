@@ -12,6 +12,7 @@ use docket_contracts::{Code, Error};
 
 pub use key::{Key, KeyPart, Space};
 pub use list::List;
+pub(crate) use row::as_json;
 pub use row::{Row, Rows};
 
 /// A key and its value.
@@ -38,7 +39,7 @@ pub struct ViewError(pub String);
 
 impl From<ViewError> for Error {
     fn from(error: ViewError) -> Self {
-        Code::Internal.because(format!("{error}; `docket replay` rebuilds them"))
+        Code::Internal.because(format!("{error}; they can be rebuilt from the log"))
     }
 }
 

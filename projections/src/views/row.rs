@@ -29,6 +29,10 @@ impl<Value: Serialize + DeserializeOwned> Row<Value> {
         views.set(&self.0, Some(bytes));
         Ok(())
     }
+
+    pub(crate) fn remove(&self, views: &mut dyn ViewsMut) {
+        views.set(&self.0, None);
+    }
 }
 
 /// The values whose keys have a common beginning, in key order.
@@ -38,6 +42,18 @@ impl<Value: Serialize + DeserializeOwned> Rows<Value> {
     pub(crate) fn under(space: Space, prefix: impl KeyPart) -> Self {
         debug_assert!(space as u8 >= Space::FIRST_SORTED);
         Self(Key::new(space, prefix), PhantomData)
+    }
+
+    pub(crate) fn within(&self, prefix: impl KeyPart) -> Self {
+        Self(self.0.then(prefix), PhantomData)
+    }
+
+    pub fn first(&self, views: &dyn Views) -> Result<Option<Value>, ViewError> {
+        Ok(self.page(views, None::<()>, 1)?.pop())
+    }
+
+    pub fn all(&self, views: &dyn Views) -> Result<Vec<Value>, ViewError> {
+        self.page(views, None::<()>, usize::MAX)
     }
 
     pub fn row(&self, rest: impl KeyPart) -> Row<Value> {
@@ -57,4 +73,20 @@ impl<Value: Serialize + DeserializeOwned> Rows<Value> {
 
 fn decode<Value: DeserializeOwned>(bytes: &[u8]) -> Result<Value, ViewError> {
     postcard::from_bytes(bytes).map_err(|error| ViewError(error.to_string()))
+}
+
+/// For a field of a value whose type postcard cannot take.
+pub(crate) mod as_json {
+    use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+    use serde::ser::{self, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &impl Serialize, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&serde_json::to_string(value).map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
+        serde_json::from_str(<&str>::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
 }

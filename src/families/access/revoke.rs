@@ -25,10 +25,11 @@ impl Operation for RevokeKey {
     fn decide(self, decision: &mut Decision) -> Result<Key, Error> {
         let hash = access::hashes().row(&*self.0).get(decision.views())?;
         let row = access::key_by_hash(&hash.ok_or_else(|| Code::NotFound.because("no key has this id"))?);
-        if row.require(decision.views())?.revoked_at.is_none() {
-            // Only an operator who revokes their own key can be left without one.
-            if self.0 == decision.caller.key.id && !another_operator_is_live(decision)? {
-                return Err(Code::Conflict.because("this is the last key with log:admin; add another first"));
+        let key = row.require(decision.views())?;
+        if key.revoked_at.is_none() {
+            if is_lasting_operator(&key) && !another_operator_lasts(&key, decision)? {
+                return Err(Code::Conflict
+                    .because("this is the last key with log:admin and no expiry; add another first"));
             }
             decision.append(&KeyRevoked { id: self.0 }, Extras::default())?;
         }
@@ -40,9 +41,12 @@ impl Operation for RevokeKey {
     }
 }
 
-fn another_operator_is_live(decision: &Decision) -> Result<bool, Error> {
-    let (keys, now) = (rules::page(decision.views(), None, usize::MAX)?, decision.transaction.now());
-    Ok(keys
+fn is_lasting_operator(key: &Key) -> bool {
+    key.has(Scope::LogAdmin) && key.revoked_at.is_none() && key.expires_at.is_none()
+}
+
+fn another_operator_lasts(key: &Key, decision: &Decision) -> Result<bool, Error> {
+    Ok(rules::page(decision.views(), None, usize::MAX)?
         .iter()
-        .any(|key| key.id != decision.caller.key.id && key.has(Scope::LogAdmin) && key.is_live(now)))
+        .any(|other| other.id != key.id && is_lasting_operator(other)))
 }

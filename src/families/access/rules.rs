@@ -8,6 +8,7 @@ use docket_projections::access::{self, KeyAdded};
 use docket_projections::views::{ViewError, Views};
 use serde::{Deserialize, Serialize};
 
+use crate::operation::SYSTEM_ACTOR;
 use crate::store::{Author, Extras, Transaction};
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +38,10 @@ pub fn issue(transaction: &mut Transaction, author: &Author, new: NewKey) -> Res
         return Err(Code::Unprocessable.at("expires_at", "must be in the future"));
     }
     let actor = actor_of(&new)?;
+    if &*actor.id == SYSTEM_ACTOR {
+        return Err(Code::Unprocessable
+            .at("actor", format!("{SYSTEM_ACTOR} is the server itself; choose another name")));
+    }
     check_scopes(&new, &actor)?;
     let NewKey {
         name, trust, tenant_slot, subject, surface, conversation_id, expires_at, scopes, lane, ..

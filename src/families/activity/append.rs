@@ -1,6 +1,5 @@
 use docket_contracts::activity::{Event, InConversation, NewEvent};
 use docket_contracts::cards::Card;
-use docket_contracts::log::Family;
 use docket_contracts::{Error, Id};
 
 use super::rules::{self, Draft};
@@ -32,7 +31,7 @@ impl Operation for AppendEvent {
 
     fn validate(Input { caller, params, body, json, .. }: Input<Self>) -> Result<Self, Error> {
         caller.admit(&params.id)?;
-        Ok(Self { conversation: params.id, draft: Draft::new(caller, body, json, str::to_owned)? })
+        Ok(Self { conversation: params.id, draft: Draft::new(caller, body, json)? })
     }
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {
@@ -40,6 +39,6 @@ impl Operation for AppendEvent {
     }
 
     async fn present(position: u64, reading: Reading) -> Result<Self::Reply, Error> {
-        reading.one(Family::Activity, position, rules::render).await
+        reading.one(position, rules::RENDER).await
     }
 }

@@ -52,20 +52,31 @@ impl Operation for AppendEvents {
                 .idempotency_key
                 .as_ref()
                 .map(|key| Ticket::new(caller, (Method::Post, &single), key, &json));
-            Ok((ticket, Draft::new(caller, event, json, |field| format!("items[{index}].{field}"))?))
+            Ok((
+                ticket,
+                Draft::new(caller, event, json).map_err(|error| error.within(&format!("items[{index}]")))?,
+            ))
         });
         Ok(Self { drafts: drafts.collect::<Result<_, _>>()?, conversation: params.id })
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Vec<u64>, Error> {
-        let append = |(ticket, draft): (Option<Ticket>, Draft)| {
-            decision.once(ticket.as_ref(), |decision| draft.append(&self.conversation, decision))
+        let append = |(index, (ticket, draft)): (usize, (Option<Ticket>, Draft))| {
+            let earlier =
+                decision.recall(ticket.as_ref()).map_err(|error| error.within(&format!("items[{index}]")))?;
+            earlier.map_or_else(
+                || {
+                    let position = draft.append(&self.conversation, decision)?;
+                    decision.remember(ticket.as_ref(), &position).map(|()| position)
+                },
+                Ok,
+            )
         };
-        self.drafts.into_iter().map(append).collect()
+        self.drafts.into_iter().enumerate().map(append).collect()
     }
 
     async fn present(positions: Vec<u64>, reading: Reading) -> Result<Self::Reply, Error> {
         let entries = reading.store().read(Some(Family::Activity), &positions, usize::MAX).await?;
-        reading.list(&entries, rules::render, ())
+        reading.list(&entries, rules::RENDER, ()).await
     }
 }

@@ -42,14 +42,14 @@ impl Operation for ListEvents {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Listed, Error> {
-        let EventQuery { id, mut after_seq, mut before_seq, cursor, order, limit } = self.0;
+        let EventQuery { id, mut after_seq, mut before_seq, cursor, epoch, order, limit } = self.0;
         match order {
             Order::Ascending => after_seq = cursor.unwrap_or(after_seq),
             Order::Descending => before_seq = cursor.or(before_seq),
         }
         let events = activity::conversation_events(decision.caller.identity(), &id);
         let head_seq = events.len(decision.views())?;
-        Resume { after: after_seq, epoch: None }.check(head_seq, decision.transaction.epoch())?;
+        Resume { after: after_seq, epoch }.check(head_seq, decision.transaction.epoch())?;
 
         let end = before_seq.map_or(head_seq, |before| before.saturating_sub(1).clamp(after_seq, head_seq));
         let count = (end - after_seq).min(limit.get() as u64);
@@ -68,10 +68,8 @@ impl Operation for ListEvents {
         let last_seq =
             if order == Order::Ascending { selected.start + count } else { selected.end - count + 1 };
         let next = (count < selected.end - selected.start).then_some(last_seq);
-        reading.list(
-            &entries,
-            rules::render,
-            json!({"next": next, "head_seq": head_seq, "position": position}),
-        )
+        reading
+            .list(&entries, rules::RENDER, json!({"next": next, "head_seq": head_seq, "position": position}))
+            .await
     }
 }

@@ -2,13 +2,14 @@
 
 use std::io::Write;
 
-use docket_contracts::activity::{NewEvent, PostedKind};
+use docket_contracts::activity::{Evidence, NewEvent, PostedKind};
 use docket_contracts::identity::Token;
 use docket_contracts::{Code, Error, Id};
 use docket_projections::activity::{self, Appended};
 
 use crate::operation::json::{Json, write_string};
-use crate::operation::{Caller, Decision, scrub};
+use crate::operation::render::{splice, splice_content};
+use crate::operation::{Caller, Decision, Render, scrub};
 use crate::store::log::Entry;
 use crate::store::{Extras, Store, StoreError};
 
@@ -25,40 +26,22 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// `json` is the event as it was sent; `field` gives the name of one of its fields in the request.
-    pub fn new(
-        caller: &Caller,
-        event: NewEvent,
-        mut json: Json,
-        field: impl Fn(&str) -> String,
-    ) -> Result<Self, Error> {
+    /// `json` is the event as it was sent.
+    pub fn new(caller: &Caller, event: NewEvent, mut json: Json) -> Result<Self, Error> {
         if event.summary.is_empty() {
-            return Err(Code::Unprocessable.at(&field("summary"), "must not be empty"));
+            return Err(Code::Unprocessable.at("summary", "must not be empty"));
         }
         let (kept, dropped): (Vec<_>, Vec<_>) = match json.take("detail") {
             Json::Null => Default::default(),
             Json::Object(members) => {
                 members.into_iter().partition(|(key, _)| event.kind.detail_keys().contains(&&**key))
             }
-            _ => return Err(Code::Unprocessable.at(&field("detail"), "must be an object")),
+            _ => return Err(Code::Unprocessable.at("detail", "must be an object")),
         };
-        let evidence = event.evidence.iter().flatten().map(|evidence| {
-            let fields = [
-                ("kind", Some(evidence.kind.as_str())),
-                ("id", Some(&evidence.id)),
-                ("hash", evidence.hash.as_deref()),
-            ];
-            Json::Object(
-                fields
-                    .into_iter()
-                    .filter_map(|(key, text)| Some((key.into(), Json::String(text?.into()))))
-                    .collect(),
-            )
-        });
         let mut written = [
             Json::String(event.summary.as_str().into()),
             Json::Object(kept),
-            Json::Array(evidence.collect()),
+            evidence_json(event.evidence.as_deref())?,
             Json::Array(dropped.into_iter().map(|(key, _)| Json::String(key)).collect()),
         ];
         let scrubbed: u64 = written.iter_mut().map(scrub::value).sum();
@@ -83,7 +66,7 @@ impl Draft {
         let owner = decision.caller.identity();
         let head_seq = activity::conversation_events(owner, conversation).len(decision.views())?;
         decision.check_revision(head_seq)?;
-        let key = decision.content_key(&activity::content_key(owner, conversation))?;
+        let key = content_key(decision, conversation)?;
         let event = Appended {
             id: decision.transaction.new_id("evt"),
             conversation_id: conversation.clone(),
@@ -91,6 +74,8 @@ impl Draft {
             kind: self.kind.as_str().into(),
             turn: self.turn,
             run_id: self.run_id,
+            summary: None,
+            detail: None,
         };
         let extras = Extras {
             content: Some((key, &self.content)),
@@ -101,8 +86,28 @@ impl Draft {
     }
 }
 
+/// The key to encrypt a conversation's content under.
+pub fn content_key(decision: &mut Decision, conversation: &str) -> Result<u64, Error> {
+    decision.content_key(&activity::content_key(decision.caller.identity(), conversation))
+}
+
+pub fn evidence_json<'a>(evidence: Option<&'a [Evidence]>) -> Result<Json<'a>, Error> {
+    let reference = |(index, Evidence { kind, id, hash }): (usize, &'a Evidence)| {
+        if id.is_empty() {
+            return Err(Code::Unprocessable.at(&format!("evidence[{index}].id"), "must not be empty"));
+        }
+        let members = [("kind", Some(kind.as_str())), ("id", Some(id)), ("hash", hash.as_deref())];
+        Ok(Json::object_of_present(
+            members.map(|(key, text)| (key, text.map(|text| Json::String(text.into())))),
+        ))
+    };
+    evidence.unwrap_or_default().iter().enumerate().map(reference).collect::<Result<_, _>>().map(Json::Array)
+}
+
+pub const RENDER: Render = Render::With(render);
+
 /// Writes a `hux.event.v1`: the envelope's public part, then the record's data, then its content.
-pub fn render(store: &Store, entry: &Entry, out: &mut Vec<u8>) -> Result<(), StoreError> {
+fn render(store: &Store, entry: &Entry, out: &mut Vec<u8>) -> Result<(), StoreError> {
     let record = entry.record()?;
     write!(
         out,
@@ -114,17 +119,7 @@ pub fn render(store: &Store, entry: &Entry, out: &mut Vec<u8>) -> Result<(), Sto
     out.extend_from_slice(br#","identity":"#);
     out.extend_from_slice(record.identity.map_or("null", |identity| identity.get()).as_bytes());
     splice(record.data.get().as_bytes(), out);
-    match record.content.map(|content| store.content(entry, &content)).transpose()? {
-        Some(Ok(content)) => splice(content.bytes(), out),
-        Some(Err(_erased_at)) => splice(br#"{"erased":true}"#, out),
-        None => {}
-    }
+    splice_content(store, entry, &record, out)?;
     out.push(b'}');
     Ok(())
-}
-
-/// Adds the members of a JSON object to the one that is being written.
-fn splice(object: &[u8], out: &mut Vec<u8>) {
-    out.push(b',');
-    out.extend_from_slice(&object[1..object.len() - 1]);
 }

@@ -34,12 +34,12 @@ impl Operation for StreamConversation {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Cursor, Error> {
-        let list = Some(activity::conversation_events(decision.caller.identity(), &self.conversation));
-        let source = Source { list, filter: None, family: Some(Family::Activity), numbering: Numbering::Seq };
+        let list = activity::conversation_events(decision.caller.identity(), &self.conversation);
+        let source = Source::of(Family::Activity, list, Numbering::Seq);
         Cursor::open(source, self.resume, decision)
     }
 
     async fn present(cursor: Cursor, reading: Reading) -> Result<Self::Reply, Error> {
-        Ok(Feed::open(cursor, rules::render, reading).await?.into())
+        Ok(Feed::open(cursor, rules::RENDER, reading).await?.into())
     }
 }

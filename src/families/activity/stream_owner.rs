@@ -25,13 +25,12 @@ impl Operation for StreamOwner {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Cursor, Error> {
-        let list = Some(activity::owner_events(decision.caller.identity()));
-        let source =
-            Source { list, filter: None, family: Some(Family::Activity), numbering: Numbering::Position };
+        let list = activity::owner_events(decision.caller.identity());
+        let source = Source::of(Family::Activity, list, Numbering::Position);
         Cursor::open(source, self.0, decision)
     }
 
     async fn present(cursor: Cursor, reading: Reading) -> Result<Self::Reply, Error> {
-        Ok(Feed::open(cursor, rules::render, reading).await?.into())
+        Ok(Feed::open(cursor, rules::RENDER, reading).await?.into())
     }
 }

@@ -64,7 +64,7 @@ impl Operation for ListAudit {
         let entries = reading.store().read(Some(Family::Audit), &positions, PAGE_BYTES).await?;
         let start = left.start + entries.len() as u64;
         let next = (start < left.end).then(|| format!("{start}-{}", left.end));
-        reading.list(&entries, render, json!({"next": next, "position": position}))
+        reading.list(&entries, Render::With(render), json!({"next": next, "position": position})).await
     }
 }
 

@@ -82,7 +82,7 @@ impl Exporter {
         }
         tokio::task::yield_now().await;
         let positions: Vec<u64> = (self.done + 1..=self.size).take(CHUNK_RECORDS).collect();
-        let entries = self.reading.store().read(None, &positions, CHUNK_BYTES).await?;
+        let entries = self.reading.store().read_up_to_damage(None, &positions, CHUNK_BYTES).await?;
         let mut chunk = Vec::with_capacity(entries.iter().map(Entry::size).sum::<usize>() + entries.len());
         for entry in &entries {
             chunk.extend_from_slice(entry.line());

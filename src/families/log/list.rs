@@ -56,6 +56,6 @@ impl Operation for ListRecords {
             tokio::task::yield_now().await;
         }
         let next = (!cursor.caught_up).then_some(cursor.passed);
-        reading.list(&entries, rules::render, json!({"next": next, "position": position}))
+        reading.list(&entries, rules::RENDER, json!({"next": next, "position": position})).await
     }
 }

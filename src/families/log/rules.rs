@@ -5,9 +5,7 @@ use docket_contracts::identity::Identity;
 use docket_contracts::log::LogQuery;
 use docket_projections::index;
 
-use crate::operation::{Cursor, Decision, Filter, Numbering, Resume, Source};
-use crate::store::log::Entry;
-use crate::store::{Store, StoreError};
+use crate::operation::{Cursor, Decision, Filter, Numbering, Render, Resume, Source};
 
 /// Follows the shortest of the lists that the query names, and filters by the rest.
 pub fn open(query: LogQuery, decision: &Decision) -> Result<Cursor, Error> {
@@ -38,7 +36,7 @@ pub fn open(query: LogQuery, decision: &Decision) -> Result<Cursor, Error> {
 }
 
 /// A record is public as it stands.
-pub fn render(_: &Store, entry: &Entry, out: &mut Vec<u8>) -> Result<(), StoreError> {
+pub const RENDER: Render = Render::With(|_, entry, out| {
     out.extend_from_slice(entry.line());
     Ok(())
-}
+});

@@ -28,6 +28,6 @@ impl Operation for StreamRecords {
     }
 
     async fn present(cursor: Cursor, reading: Reading) -> Result<Self::Reply, Error> {
-        Ok(Feed::open(cursor, rules::render, reading).await?.into())
+        Ok(Feed::open(cursor, rules::RENDER, reading).await?.into())
     }
 }

@@ -1,5 +1,7 @@
 //! A row of a family's table: some records of one commit, each with a checksum of its own.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 
 use super::Entry;
@@ -60,9 +62,22 @@ impl Frame<'_> {
     }
 }
 
+/// The first position from `first` on that a file has no sound record of, if it has one of a later
+/// position. It searches the bare bytes, for a file that redb will not open.
+pub fn first_gap(file: &[u8], first: u64) -> Option<u64> {
+    let starts =
+        memchr::memmem::find_iter(file, br#"{"position":"#).filter_map(|line| line.checked_sub(HEADER_LEN));
+    let sound: BTreeSet<u64> =
+        starts.filter_map(|start| Some(frames_from(&file[start..]).next()?.checked()?.position)).collect();
+    (first..*sound.last()?).find(|position| !sound.contains(position))
+}
+
 /// The frames of a row, as far as they can be followed.
 pub fn frames(row: &[u8]) -> impl Iterator<Item = Frame<'_>> {
-    let mut rest = row.strip_prefix(&[PLAIN]).unwrap_or_default();
+    frames_from(row.strip_prefix(&[PLAIN]).unwrap_or_default())
+}
+
+fn frames_from(mut rest: &[u8]) -> impl Iterator<Item = Frame<'_>> {
     std::iter::from_fn(move || {
         let header: &[u8; HEADER_LEN] = rest.first_chunk()?;
         let length_at = |at: usize| Some(u32::from_le_bytes(*header[at..].first_chunk()?) as usize);

@@ -15,7 +15,7 @@ use redb::{Database, ReadOnlyDatabase};
 
 use super::backend::Prefilled;
 use super::segment::{self, Reader};
-use super::{Entry, Filed, Log};
+use super::{Entry, Filed, Log, row};
 use crate::store::StoreError;
 use crate::store::error::{AtPath, guarded};
 use crate::store::folder::{private_file, rename_durably};
@@ -130,7 +130,12 @@ impl Log for RedbLog {
         };
         let path = self.path(first);
         let filled = fs::metadata(&path).at(&path)?.len();
-        let active = open_for_writing(&path, false)?;
+        let active = open_for_writing(&path, false).map_err(|error| {
+            let gap = fs::read(&path).ok().and_then(|file| row::first_gap(&file, first));
+            gap.map_or(error.clone(), |position| {
+                StoreError::damaged(position, format!("its segment cannot be repaired ({error})"))
+            })
+        })?;
         let last =
             guarded(|| segment::last_position(&active)).map_err(|error| StoreError::file(&path, error))?;
         *segments = Some(Segments { firsts, active, filled: AtomicU64::new(last.map_or(0, |_| filled)) });
@@ -180,6 +185,11 @@ fn open_for_writing(path: &Path, afresh: bool) -> Result<Database, StoreError> {
     if !afresh && file.metadata().at(path)?.len() == 0 {
         return Err(StoreError::file(path, "the segment is empty"));
     }
+    // After a failed fsync Linux can go on serving the pages that it could not write.
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)
+        .map_err(std::io::Error::from)
+        .at(path)?;
     guarded(|| {
         Ok(Database::builder()
             .set_cache_size(ACTIVE_CACHE_BYTES)

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use docket_log_format::Tree;
 use docket_projections::views::{RawRow, ViewError, Views};
@@ -36,7 +38,20 @@ impl Covered {
     }
 }
 
-pub struct ViewFile(Database);
+pub struct ViewFile(Database, Alarm);
+
+/// Raised by a read or write that finds the file damaged.
+#[derive(Clone, Default)]
+struct Alarm(Arc<AtomicBool>);
+
+impl Alarm {
+    fn guard<T>(&self, work: impl FnOnce() -> Result<T, redb::Error>) -> Result<T, ViewError> {
+        guarded(work).map_err(|error| {
+            self.0.fetch_or(matches!(error, redb::Error::Corrupted(_)), Ordering::Relaxed);
+            ViewError(error.to_string())
+        })
+    }
+}
 
 impl ViewFile {
     /// Makes empty views, in place of any that are there.
@@ -56,7 +71,11 @@ impl ViewFile {
         let open = || {
             Ok(Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(FileBackend::new(file))?)
         };
-        guarded(open).map(Self).map_err(unusable)
+        Ok(Self(guarded(open).map_err(unusable)?, Alarm::default()))
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.1.0.load(Ordering::Relaxed)
     }
 
     pub fn write(&self, layer: &Layer, covered: &Covered) -> Result<(), StoreError> {
@@ -67,7 +86,7 @@ impl ViewFile {
             let mut rows = transaction.open_table(ROWS)?;
             for (key, value) in layer.in_key_order() {
                 match value {
-                    Some(value) => rows.insert(key, value)?,
+                    Some(value) => rows.insert(key, &*[value, &checksum(key, value)].concat())?,
                     None => rows.remove(key)?,
                 };
             }
@@ -75,7 +94,7 @@ impl ViewFile {
             transaction.open_table(COVERED)?.insert(VERSION, &*covered.to_bytes())?;
             Ok(transaction.commit()?)
         };
-        guarded(write).map_err(unusable)
+        Ok(self.1.guard(write)?)
     }
 
     pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
@@ -86,13 +105,18 @@ impl ViewFile {
         };
         let (rows, covered) = guarded(read).map_err(unusable)?;
         let covered = covered.ok_or_else(|| unusable("another version built them"))?;
-        Ok(Snapshot { rows, covered: serde_json::from_slice(&covered).map_err(unusable)? })
+        Ok(Snapshot {
+            rows,
+            alarm: self.1.clone(),
+            covered: serde_json::from_slice(&covered).map_err(unusable)?,
+        })
     }
 }
 
 /// The file as it stood at one flush.
 pub struct Snapshot {
     rows: ReadOnlyTable<&'static [u8], &'static [u8]>,
+    alarm: Alarm,
     pub covered: Covered,
 }
 
@@ -117,18 +141,35 @@ impl Snapshot {
 
 impl Views for Snapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
-        let get = || Ok(self.rows.get(key)?.map(|value| value.value().to_vec().into()));
-        guarded(get).map_err(|error| ViewError(error.to_string()))
+        self.alarm.guard(|| {
+            self.rows.get(key)?.map(|stored| checked(key, stored.value()).map(Cow::Owned)).transpose()
+        })
     }
 
     fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError> {
-        let scan = || {
-            let rows = self.rows.range(keys)?.take(limit);
-            rows.map(|row| Ok(row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec()))?))
-                .collect()
-        };
-        guarded(scan).map_err(|error| ViewError(error.to_string()))
+        self.alarm.guard(|| {
+            let rows = self.rows.range(keys)?.take(limit).map(|row| {
+                let (key, stored) = row?;
+                Ok((key.value().to_vec(), checked(key.value(), stored.value())?))
+            });
+            rows.collect()
+        })
     }
+}
+
+/// Ends each stored value, since redb checks nothing on a read and rows decide who may do what.
+fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(key);
+    hasher.update(value);
+    hasher.finalize().to_le_bytes()
+}
+
+fn checked(key: &[u8], stored: &[u8]) -> Result<Vec<u8>, redb::Error> {
+    let sound = stored.split_last_chunk().filter(|(value, sum)| checksum(key, value) == **sum);
+    sound
+        .map(|(value, _)| value.to_vec())
+        .ok_or_else(|| redb::Error::Corrupted("a row fails its checksum".into()))
 }
 
 fn unusable(cause: impl ToString) -> StoreError {

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use docket_contracts::error::ErrorReply;
 use futures_util::stream::BoxStream;
@@ -102,6 +102,7 @@ impl Client {
             }
             None => return Err(Usage("a server named by URL needs --key-file or DOCKET_KEY".into()).into()),
         };
+        ensure!(!key.trim().is_empty(), "the key file is empty");
         let authorization = format!("Bearer {}", key.trim()).try_into();
         Ok(Self {
             link,

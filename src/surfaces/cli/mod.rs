@@ -15,6 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
+use docket_contracts::Code;
 
 use crate::store::Folder;
 
@@ -110,6 +111,11 @@ pub fn main() -> ExitCode {
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
             output::hint(format_args!("docket: {error:#}"));
+            if error.downcast_ref().is_some_and(|client::Refused(reply)| reply.code == Code::Unauthorized) {
+                output::hint(
+                    "the key is read from --key-file, or else DOCKET_KEY, or else keys/operator.key in the data folder",
+                );
+            }
             ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
         }
     }

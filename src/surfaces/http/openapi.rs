@@ -44,7 +44,7 @@ fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut Schema
     let Entry { descriptor, media, shapes, .. } = entry;
     let reply = |description| json!({"description": description, "content": content(*media, (shapes.reply)(replies))});
     let described: &[_] = match (descriptor.creates, media) {
-        (true, _) => &[("201", "Created."), ("200", "A repeat: what the first request made.")],
+        (true, _) => &[("201", "Created."), ("200", "A repeat, or a change to what was there.")],
         (_, Media::Events) => &[("200", "Server-sent events. The schema is that of each frame's data.")],
         _ => &[("200", "Done.")],
     };
@@ -55,6 +55,9 @@ fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut Schema
     let who = match descriptor.access {
         Access::AnyHop(_) => "Any trust may call it.".into(),
         Access::TrustedHop(_) => "Router and relay trust may call it.".into(),
+        Access::Human(_) => {
+            "Only a human may call it: router or relay trust, on chat, telegram or voice.".into()
+        }
         Access::Scope(scope) => format!("It needs the scope `{scope}`."),
     };
     let parameters = [parameters(entry, requests), headers(entry, requests)].concat();
@@ -93,7 +96,7 @@ fn headers(Entry { descriptor, media, .. }: &Entry, generator: &mut SchemaGenera
     }
     let mut headers =
         vec![header::<Token>(generator, "X-Correlation-Id", "Put on every record; minted if absent.")];
-    if !matches!(descriptor.access, Access::Scope(_)) {
+    if descriptor.access.reach().is_some() {
         let unless_bound = "Required unless the key binds it.";
         headers.push(header::<TenantSlot>(generator, "X-Hermes-Tenant-Identity", unless_bound));
         headers.push(header::<Subject>(generator, "X-Hux-Subject", unless_bound));

@@ -21,6 +21,18 @@ pub type Response = hyper::Response<ResponseBody>;
 /// hyper drops what it has not yet sent when a body fails, and the last of that says why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
+/// A body that keeps its pass until hyper has written it.
+struct Holding {
+    body: Vec<u8>,
+    _pass: Pass,
+}
+
+impl AsRef<[u8]> for Holding {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
+
 pub(super) fn status(answer: &Answer) -> StatusCode {
     match &answer.result {
         Ok(Success { created: true, .. }) => StatusCode::CREATED,
@@ -33,9 +45,13 @@ pub(super) fn of(answer: Answer, epoch: u64) -> Response {
     let status = status(&answer);
     let correlation_id =
         HeaderValue::from_str(&answer.correlation_id).expect("a correlation id is printable");
+    let revision = answer.result.as_ref().ok().and_then(|success| success.revision);
     let mut response = match answer.result {
-        Ok(Success { media, payload: Payload::Whole(body), .. }) => {
+        Ok(Success { media, payload: Payload::Whole(body), pass: None, .. }) => {
             whole(status, media.content_type(), body.into())
+        }
+        Ok(Success { media, payload: Payload::Whole(body), pass: Some(pass), .. }) => {
+            whole(status, media.content_type(), Bytes::from_owner(Holding { body, _pass: pass }))
         }
         Ok(Success { media, payload: Payload::Feed(feed), pass, .. }) => {
             streamed(media, sse::frames(feed).map(Ok), pass)
@@ -54,6 +70,8 @@ pub(super) fn of(answer: Answer, epoch: u64) -> Response {
     let headers = response.headers_mut();
     headers.insert(const { HeaderName::from_static("x-correlation-id") }, correlation_id);
     headers.insert(const { HeaderName::from_static("x-docket-epoch") }, epoch.into());
+    headers
+        .extend(revision.map(|it| (header::ETAG, format!("\"{it}\"").try_into().expect("it is printable"))));
     response
 }
 

@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 use super::Api;
+use crate::effects;
 use crate::settings::Limits;
 
 /// How many connections past the limit may be told so at once, and for how long each.
@@ -45,14 +46,14 @@ pub async fn serve(api: Arc<Api>, listener: TcpListener, limits: &Limits, stop: 
             _ = timeout(DRAIN, requests_answered) => {}
         }
     };
-    api.pipeline.keep_tally(serving).await;
+    effects::run_until(&api.pipeline, serving).await;
 }
 
 async fn accept(api: &Arc<Api>, listener: TcpListener, limits: &Limits, graceful: &GracefulShutdown) {
     let most = limits.connections.get().min(Semaphore::MAX_PERMITS);
     let (places, refusals) = (Arc::new(Semaphore::new(most)), Arc::new(Semaphore::new(MOST_BEING_REFUSED)));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.stall()).writev(false);
+    http.timer(TokioTimer::new()).header_read_timeout(limits.stall());
     loop {
         let socket = match listener.accept().await {
             Ok((socket, _)) => socket,

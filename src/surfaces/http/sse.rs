@@ -31,15 +31,16 @@ pub(super) fn frames(feed: Box<Feed>) -> impl Stream<Item = Bytes> + Send {
 
 fn frame(id: u64, json: &[u8], out: &mut Vec<u8>) {
     write!(out, "id: {id}\ndata: ").expect("a vector takes any write");
-    if json.is_ascii() {
-        out.extend_from_slice(json);
-    } else {
-        // SSE allows these three as they are, but many clients split lines at them.
-        let escapes = [('\u{85}', r"\u0085"), ('\u{2028}', r"\u2028"), ('\u{2029}', r"\u2029")];
-        let escaped = escapes.into_iter().fold(String::from_utf8_lossy(json), |text, (raw, escape)| {
-            if text.contains(raw) { text.replace(raw, escape).into() } else { text }
-        });
-        out.extend_from_slice(escaped.as_bytes());
+    let mut done = 0;
+    // SSE allows these three as they are, but many clients split lines at them.
+    for last in memchr::memchr3_iter(0x85, 0xa8, 0xa9, json) {
+        let escapes = [("\u{85}", r"\u0085"), ("\u{2028}", r"\u2028"), ("\u{2029}", r"\u2029")];
+        if let Some((raw, escape)) = escapes.iter().find(|(raw, _)| json[..=last].ends_with(raw.as_bytes())) {
+            out.extend_from_slice(&json[done..last + 1 - raw.len()]);
+            out.extend_from_slice(escape.as_bytes());
+            done = last + 1;
+        }
     }
+    out.extend_from_slice(&json[done..]);
     out.extend_from_slice(b"\n\n");
 }

@@ -101,6 +101,11 @@ impl Caller {
         self.send("POST", path, body.to_string())
     }
 
+    #[track_caller]
+    pub fn put(&self, path: &str, body: &Value) -> Reply {
+        self.send("PUT", path, body.to_string())
+    }
+
     /// Appends a message.
     #[track_caller]
     pub fn say(&self, conversation: &str, summary: &str) -> Value {

@@ -21,12 +21,24 @@ use super::{ALICE, Caller, Site};
 pub struct Controls {
     /// Added to the real clock.
     pub clock_shift_millis: AtomicI64,
+    /// Stands in for the real clock, unless it is 0.
+    pub stopped_clock_millis: AtomicI64,
     /// Appends fail, and so does reopening.
     pub disk_is_down: AtomicBool,
     /// An append that fails has reached the disk all the same.
     pub failures_are_durable: AtomicBool,
     /// Appends wait.
     pub disk_is_stuck: AtomicBool,
+}
+
+impl Controls {
+    fn now(&self) -> Time {
+        let stopped = Some(self.stopped_clock_millis.load(SeqCst)).filter(|millis| *millis != 0);
+        Time {
+            millis: stopped.unwrap_or(jiff::Timestamp::now().as_millisecond())
+                + self.clock_shift_millis.load(SeqCst),
+        }
+    }
 }
 
 struct FaultyLog(RedbLog, Arc<Controls>);
@@ -79,14 +91,40 @@ pub struct Embedded {
 impl Embedded {
     /// Its views flush and its segments roll every few records, so that tests cross those seams.
     pub fn start(site: &Site, extra: Vec<Entry>) -> Self {
-        let (folder, controls) = (Folder::new(site.data("")), Arc::<Controls>::default());
+        Self::start_under(site, extra, Arc::default())
+    }
+
+    /// Its clock stands at noon UTC until it is shifted.
+    pub fn at_noon(site: &Site) -> Self {
+        let noon = "2030-01-01T12:00:00Z".parse::<Time>().unwrap().millis;
+        Self::start_under(
+            site,
+            Vec::new(),
+            Arc::new(Controls { stopped_clock_millis: noon.into(), ..Controls::default() }),
+        )
+    }
+
+    pub fn restart(self, site: &Site) -> Self {
+        let controls = self.controls.clone();
+        drop(self);
+        Self::start_under(site, Vec::new(), controls)
+    }
+
+    pub fn pass_seconds(&self, seconds: i64) {
+        self.controls.clock_shift_millis.fetch_add(seconds * 1000, SeqCst);
+    }
+
+    pub fn worker(&self) -> Caller {
+        self.holder_of("worker").speaking_for(ALICE, "worker")
+    }
+
+    fn start_under(site: &Site, extra: Vec<Entry>, controls: Arc<Controls>) -> Self {
+        let folder = Folder::new(site.data(""));
         let settings = Settings { cards: Cards::all(), ..Settings::read(&folder).unwrap() };
         let (mut catalog, clock) = (Catalog::standard(), controls.clone());
         catalog.0.extend(extra);
         let surroundings = Surroundings {
-            clock: Box::new(move || Time {
-                millis: jiff::Timestamp::now().as_millisecond() + clock.clock_shift_millis.load(SeqCst),
-            }),
+            clock: Box::new(move || clock.now()),
             flush_bytes: 8 << 10,
             ..Surroundings::real(Arc::new(FaultyLog(RedbLog::new(folder.log(), 64 << 10), controls.clone())))
         };

@@ -1,0 +1,80 @@
+//! How an approval moves from one state to the next.
+
+use docket_contracts::activity::ServerKind;
+use docket_contracts::autonomy::{ApprovalState, ApprovalStatus};
+use docket_contracts::identity::Identity;
+use docket_contracts::{Code, Error};
+use docket_projections::autonomy::approvals;
+use docket_projections::{Latest, Snapshot};
+use serde_json::json;
+
+use crate::families::activity;
+use crate::operation::{Decision, system_author};
+use crate::store::{Author, Extras, Transaction};
+
+const EXPIRIES_PER_TURN: usize = 256;
+
+pub type Stored = Latest<ApprovalState>;
+
+/// An approval as the clock has it. If the timer has yet to record its expiry, this does.
+pub fn current(transaction: &mut Transaction, owner: &Identity, id: &str) -> Result<Option<Stored>, Error> {
+    let row = approvals::approval(owner, id);
+    match row.get(transaction.views())? {
+        Some(due) if due.state.is_open() && due.state.expires_at <= transaction.now() => {
+            let mut author = system_author(Some(due.state.identity.clone()));
+            author.correlate(&due.state.correlation_id);
+            resolve(transaction, &author, due, ApprovalStatus::Expired)?;
+            Ok(row.get(transaction.views())?)
+        }
+        other => Ok(other),
+    }
+}
+
+/// An approval that the caller may see.
+pub fn find(decision: &mut Decision, id: &str) -> Result<Stored, Error> {
+    let approval = current(decision.transaction, decision.caller.identity(), id)?;
+    let approval = approval.ok_or_else(|| Code::NotFound.because("no approval has this id"))?;
+    decision.caller.admit(&approval.state.conversation_id).map(|()| approval)
+}
+
+/// Records some of the expiries that are due, and says whether there may be more.
+pub fn expire_due(transaction: &mut Transaction) -> Result<bool, Error> {
+    for _ in 0..EXPIRIES_PER_TURN {
+        match approvals::expiries().first(transaction.views())? {
+            Some(next) if next.at <= transaction.now() => current(transaction, &next.owner, &next.id)?,
+            _ => return Ok(false),
+        };
+    }
+    Ok(true)
+}
+
+/// Appends an approval's next revision, and gives its position.
+pub fn revise(
+    transaction: &mut Transaction,
+    author: &Author,
+    Latest { mut state, content_at, .. }: Stored,
+) -> Result<u64, Error> {
+    state.revision += 1;
+    Ok(transaction.append(author, &Snapshot { state, content_at }, Extras::default())?)
+}
+
+/// Gives an approval another status, and tells its conversation.
+pub fn resolve(
+    transaction: &mut Transaction,
+    author: &Author,
+    mut approval: Stored,
+    status: ApprovalStatus,
+) -> Result<u64, Error> {
+    approval.state.status = status;
+    let ApprovalState { id, conversation_id, run_id, choice, .. } = approval.state.clone();
+    let position = revise(transaction, author, approval)?;
+    let detail = json!({"approval_id": id, "status": status, "choice": choice});
+    activity::announce(
+        transaction,
+        author,
+        (&conversation_id, &run_id),
+        ServerKind::ApprovalResolved,
+        detail,
+    )?;
+    Ok(position)
+}

@@ -1,0 +1,8 @@
+//! What the operations of this family share.
+
+pub mod approvals;
+pub mod budget;
+pub mod folders;
+pub mod policies;
+pub mod runs;
+pub mod terms;

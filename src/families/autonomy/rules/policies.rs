@@ -1,0 +1,94 @@
+//! How the policies over a run add up.
+
+use docket_contracts::autonomy::{Capability, Policy, PolicyScope, Ruling, Terms};
+use docket_contracts::{Error, Time};
+use docket_projections::Snapshot;
+use docket_projections::autonomy::policies;
+use docket_projections::autonomy::runs::RunState;
+use docket_projections::views::{ViewError, Views};
+
+use super::folders;
+use crate::operation::{Caller, Decision};
+use crate::store::Extras;
+
+/// Where a policy could be set over a run.
+pub struct Layer {
+    /// None for the tenant's ceiling.
+    pub scope: Option<PolicyScope>,
+    /// Whether it is over the run's own conversation, and not only an ancestor's.
+    is_own: bool,
+    pub terms: Option<Terms>,
+}
+
+/// The layers over a run, the narrowest first.
+pub struct Policies(pub Vec<Layer>);
+
+impl Policies {
+    /// An ancestor's conversation has a say too, so that no child escapes a limit or a `deny` by moving.
+    pub fn over(lineage: &[RunState], views: &dyn Views) -> Result<Self, ViewError> {
+        let RunState { identity: owner, conversation_id: own, .. } = &lineage[0];
+        let conversations = lineage
+            .iter()
+            .map(|run| (PolicyScope::of_conversation(&run.conversation_id), run.conversation_id == *own));
+        let mut layers: Vec<Layer> = Vec::new();
+        for (scope, is_own) in conversations.chain([(PolicyScope::global(), true)]) {
+            if layers.iter().all(|layer| layer.scope.as_ref() != Some(&scope)) {
+                let terms = policies::policy(owner, &scope).get(views)?.map(|policy| policy.terms);
+                layers.push(Layer { scope: Some(scope), is_own, terms });
+            }
+        }
+        let terms = policies::ceiling(&owner.tenant_slot).get(views)?.map(|ceiling| ceiling.terms);
+        layers.push(Layer { scope: None, is_own: false, terms });
+        Ok(Self(layers))
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = &Terms> + Clone {
+        self.0.iter().filter_map(|layer| layer.terms.as_ref())
+    }
+
+    pub fn denies(&self, capability: &Capability, now: Time) -> bool {
+        self.terms().any(|terms| ruling(terms, capability, now) == Some(Ruling::Deny))
+    }
+
+    /// Whether a local call that is not denied goes through without asking.
+    pub fn allows(&self, run: &RunState, capability: &Capability, now: Time) -> bool {
+        let mut own = self.0.iter().filter(|layer| layer.is_own).filter_map(|layer| layer.terms.as_ref());
+        let granted = own.clone().find_map(|terms| ruling(terms, capability, now));
+        let level = own.next().map(|terms| terms.level).unwrap_or_default();
+        let by_owner = run.allowed.contains(capability)
+            || granted.map_or(level.allows(capability), |ruling| ruling == Ruling::Allow);
+
+        let ceiling = self.0.last().and_then(|layer| layer.terms.as_ref());
+        by_owner
+            && ceiling.is_none_or(|terms| {
+                terms.level.allows(capability) && ruling(terms, capability, now).is_none()
+            })
+    }
+
+    /// A file call that does not say what it touches is outside any scope.
+    pub fn keeps_within_scope(&self, capability: &Capability, paths: &[String]) -> bool {
+        let mut scopes = self.terms().filter_map(|terms| terms.budgets.scope.as_ref());
+        scopes.all(|scope| {
+            !(paths.is_empty() && capability.touches_files()) && folders::all_within(paths, &scope.paths)
+        })
+    }
+}
+
+/// The strictest of a policy's live grants for the capability.
+fn ruling(terms: &Terms, capability: &Capability, now: Time) -> Option<Ruling> {
+    let live = terms.grants.iter().filter(|grant| grant.expires_at.is_none_or(|end| now < end));
+    live.filter(|grant| grant.capability == *capability).map(|grant| grant.decision).max()
+}
+
+/// Refuses a key that is confined to a conversation, unless the scope is that conversation.
+pub fn admit(caller: &Caller, scope: &PolicyScope) -> Result<(), Error> {
+    caller.admit(scope.conversation().unwrap_or_default())
+}
+
+/// Appends the revision after `replaced`, and gives its position.
+pub fn set(decision: &mut Decision, scope: PolicyScope, terms: Terms, replaced: u64) -> Result<u64, Error> {
+    let (identity, updated_at) = (decision.caller.identity().clone(), decision.transaction.at());
+    let state =
+        Policy { schema: Default::default(), scope, revision: replaced + 1, identity, updated_at, terms };
+    decision.append(&Snapshot { state, content_at: None }, Extras::default())
+}

@@ -1,0 +1,66 @@
+//! What a name says of the value under it.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::compile;
+
+/// How every name of a secret ends.
+pub const ENDINGS: &str = r"(?:pass(?:word|wd|phrase)?|pwd|secret(?:_?string|_key_base)?|token|key|credential|authorization|cookie|sig(?:nature)?)s?";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Secrecy {
+    /// Any value is secret, even a number.
+    Password,
+    /// Any text is secret.
+    Sure,
+    /// An `Authorization` header, whose scheme is no secret.
+    Header,
+    Cookie,
+    /// `user:password`.
+    Login,
+    /// Prose and code use the name too, so a plain word is left alone.
+    Likely,
+    /// Only a long and random value is secret.
+    Possible,
+}
+
+/// The first that matches holds.
+static KINDS: LazyLock<Vec<(Regex, Option<Secrecy>)>> = LazyLock::new(|| {
+    [
+        (
+            r"(?i)(?:page|next|cursor|continuation|eos|bos|pad|unk|stop|max|min|first|last|per)_?tokens?$",
+            None,
+        ),
+        (r"(?i)pass(?:word|wd|phrase)s?$", Some(Secrecy::Password)),
+        (
+            r"(?i)(?:api|secret|access|private|account|encryption|signing|master)[_ -]?keys?$",
+            Some(Secrecy::Sure),
+        ),
+        (
+            r"(?i)(?:client|api|app)[_-]?secret$|(?:access|refresh|auth|session|api)[_-]?token$",
+            Some(Secrecy::Sure),
+        ),
+        (r"(?:SECRET|TOKEN|_PASS|_PWD)$", Some(Secrecy::Sure)),
+        (r"(?i)authorization$", Some(Secrecy::Header)),
+        (r"(?i)cookie$", Some(Secrecy::Cookie)),
+        (
+            r"(?i)(?:secret(?:s|_?string|_key_base)?|token|credentials?|(?:\b|_)(?:pass|pwd))$",
+            Some(Secrecy::Likely),
+        ),
+        (r"_KEY$|^sig$|(?i:amz-signature)$", Some(Secrecy::Possible)),
+    ]
+    .map(|(pattern, secrecy)| (compile(pattern), secrecy))
+    .into()
+});
+
+impl Secrecy {
+    pub fn of(name: &[u8]) -> Option<Self> {
+        static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i){ENDINGS}$")));
+        if !ANY.is_match(name) {
+            return None;
+        }
+        KINDS.iter().find(|(pattern, _)| pattern.is_match(name))?.1
+    }
+}
