@@ -45,7 +45,7 @@ impl Instance {
         if is_new {
             found(folder, &store)?;
         }
-        Ok(Self { pipeline: Arc::new(Pipeline::new(store, catalog, settings)), _workers: workers, lock })
+        Ok(Self { pipeline: Arc::new(Pipeline::new(store, catalog, settings)?), _workers: workers, lock })
     }
 }
 

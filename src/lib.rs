@@ -5,9 +5,13 @@
 
 pub mod effects;
 pub mod families;
+pub mod git;
 pub mod instance;
+pub mod net;
 pub mod operation;
 pub mod pipeline;
+pub mod policy;
 pub mod settings;
 pub mod store;
 pub mod surfaces;
+pub mod work;

@@ -2,9 +2,11 @@
 
 use std::io::ErrorKind;
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use docket_contracts::Id;
 use docket_contracts::cards::Cards;
 use serde::Deserialize;
 
@@ -20,6 +22,11 @@ pub struct Settings {
     pub cards: Cards,
     pub behind_proxy: bool,
     pub segment_bytes: NonZeroU64,
+    pub host_id: Id,
+    pub repo_roots: Vec<PathBuf>,
+    pub git_timeout_seconds: NonZeroU64,
+    pub policy_url: Option<String>,
+    pub policy_timeout_seconds: NonZeroU64,
     pub limits: Limits,
 }
 
@@ -41,6 +48,11 @@ impl Default for Settings {
             cards: Cards::default(),
             behind_proxy: false,
             segment_bytes: const { NonZeroU64::new(64 << 20).unwrap() },
+            host_id: "local".parse().expect("it is an id"),
+            repo_roots: Vec::new(),
+            git_timeout_seconds: const { NonZeroU64::new(20).unwrap() },
+            policy_url: None,
+            policy_timeout_seconds: const { NonZeroU64::new(5).unwrap() },
             limits: Limits::default(),
         }
     }
@@ -62,8 +74,13 @@ impl Default for Limits {
 
 impl Limits {
     pub fn stall(&self) -> Duration {
-        Duration::from_secs(self.stall_seconds.get().min(u32::MAX.into()))
+        seconds(self.stall_seconds)
     }
+}
+
+/// Capped, so that a deadline cannot overflow.
+pub fn seconds(count: NonZeroU64) -> Duration {
+    Duration::from_secs(count.get().min(u32::MAX.into()))
 }
 
 impl Settings {

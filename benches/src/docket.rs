@@ -32,7 +32,6 @@ pub struct Docket {
     _server: Server,
     binary: PathBuf,
     address: String,
-    key: String,
     folder: TempDir,
 }
 
@@ -42,14 +41,27 @@ impl Docket {
         let mut serve = Command::new(binary);
         serve.args(["serve", "--cards", "all", "--listen", "127.0.0.1:0", "--data", "data"]);
         let (server, address) = Server::start_listening(serve.current_dir(&folder).env("RUST_LOG", "warn"))?;
-        let key = fs::read_to_string(folder.path().join("data/keys/router.key"))?.trim().to_owned();
-        Ok(Self { _server: server, binary: binary.to_owned(), address, key, folder })
+        Ok(Self { _server: server, binary: binary.to_owned(), address, folder })
+    }
+
+    /// Runs the command line against this server.
+    pub fn run<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> anyhow::Result<String> {
+        output_of(
+            Command::new(&self.binary).args(arguments).args(["--data", "data"]).current_dir(&self.folder),
+        )
     }
 
     fn command(&self, arguments: &str) -> anyhow::Result<Value> {
-        let mut command = Command::new(&self.binary);
-        command.args(arguments.split(' ')).args(["--json", "--data", "data"]).current_dir(&self.folder);
-        Ok(serde_json::from_str(&output_of(&mut command)?)?)
+        Ok(serde_json::from_str(&self.run(arguments.split(' ').chain(["--json"]))?)?)
+    }
+
+    pub async fn connect_as_operator(&self) -> anyhow::Result<Connection> {
+        self.connect_with("operator.key").await
+    }
+
+    async fn connect_with(&self, key_file: &str) -> anyhow::Result<Connection> {
+        let key = fs::read_to_string(self.folder.path().join("data/keys").join(key_file))?;
+        Connection::open(&self.address, key.trim()).await
     }
 
     /// Fills the store with batches, then reads it back through each interface.
@@ -135,7 +147,7 @@ impl System for Docket {
     type Client = Connection;
 
     async fn connect(&self) -> anyhow::Result<Connection> {
-        Connection::open(&self.address, &self.key).await
+        self.connect_with("router.key").await
     }
 
     async fn count(&mut self) -> anyhow::Result<u64> {

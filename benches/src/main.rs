@@ -7,6 +7,7 @@ mod load;
 mod postgres;
 mod process;
 mod redis;
+mod repo;
 mod workload;
 
 use std::path::PathBuf;
@@ -30,12 +31,14 @@ enum Part {
     Gate,
     /// Batches, catch-up, pages, replay, export and verify
     Bulk,
+    /// The work index and writebacks, beside Backlog.md and Git
+    Repo,
 }
 
 #[derive(Parser)]
 struct Options {
     /// The parts to run
-    #[arg(default_values = ["commands", "gate", "bulk"])]
+    #[arg(default_values = ["commands", "gate", "bulk", "repo"])]
     parts: Vec<Part>,
     /// The numbers of clients
     #[arg(long, value_delimiter = ',', default_values = ["1", "16", "64"])]
@@ -49,6 +52,9 @@ struct Options {
     /// How many events the bulk part writes
     #[arg(long, default_value_t = 1_000_000)]
     events: u64,
+    /// The folder that has backlog-md.tar.gz
+    #[arg(long, env = "DOCKET_CORPUS")]
+    corpus: Option<PathBuf>,
     /// Leave the peers out
     #[arg(long)]
     alone: bool,
@@ -77,6 +83,9 @@ fn main() -> anyhow::Result<()> {
         }
         if options.parts.contains(&Part::Bulk) {
             Docket::start(&binary)?.bulk(options.events).await?;
+        }
+        if options.parts.contains(&Part::Repo) {
+            repo::measure(&binary, options.corpus.clone()).await?;
         }
         Ok(())
     })

@@ -39,7 +39,7 @@ impl Code {
     }
 
     pub fn because(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into(), details: Map::new() }
+        Error { code: self, message: message.into(), details: Map::new(), repo: None }
     }
 
     /// An error about one field, parameter or header, which `details.field` names.
@@ -49,12 +49,14 @@ impl Code {
 }
 
 /// Why a request was refused or failed. The message may quote the caller, so it is never logged.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub code: Code,
     pub message: String,
     pub details: Map<String, Value>,
+    /// What the repo contract says of it beyond that.
+    pub repo: Option<Box<crate::repo::Particulars>>,
 }
 
 impl Error {
@@ -73,7 +75,7 @@ impl Error {
     }
 
     pub fn into_reply(self, correlation_id: String) -> ErrorReply {
-        let Self { code, message, details } = self;
+        let Self { code, message, details, .. } = self;
         ErrorReply { schema: ErrorSchema::V1, status: code.status(), code, message, details, correlation_id }
     }
 }

@@ -15,6 +15,7 @@ pub mod foundation;
 pub mod identity;
 pub mod log;
 pub mod page;
+pub mod repo;
 
 pub use error::{Code, Error};
 pub use shape::{Id, Time};

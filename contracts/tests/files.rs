@@ -7,7 +7,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use docket_contracts::cards::Card;
-use docket_contracts::{access, activity, autonomy, error, foundation, log};
+use docket_contracts::{access, activity, autonomy, error, foundation, log, repo};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
@@ -60,6 +60,16 @@ fn shapes() -> Vec<Shape> {
         shape::<autonomy::Run>("hux.run.v1"),
         shape::<autonomy::NewStop>("hux.new_stop.v1"),
         shape::<autonomy::Receipt>("hux.cancellation_receipt.v1"),
+        shape::<repo::Envelope>("repo.envelope.v0"),
+        shape::<repo::Failure>("repo.failure.v0"),
+        shape::<repo::CommandRequest>("repo.new_command.v0"),
+        shape::<repo::CommandReport>("repo.command.v0"),
+        shape::<repo::Repository>("repo.repository.v0"),
+        shape::<repo::Revision>("repo.revision.v0"),
+        shape::<repo::WorkRecord>("repo.work_record.v0"),
+        shape::<repo::Finding>("repo.finding.v0"),
+        shape::<repo::Signals>("repo.signals.v0"),
+        shape::<repo::RepoEvent>("repo.event.v0"),
         shape::<access::NewKey>("admin.new_key.v1"),
         shape::<access::Key>("admin.key.v1"),
         shape::<access::IssuedKey>("admin.issued_key.v1"),

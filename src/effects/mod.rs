@@ -1,5 +1,7 @@
 //! What the server does by itself, between requests.
 
+pub mod repo;
+
 use std::time::Duration;
 
 use crate::families::autonomy;
@@ -22,14 +24,14 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
     };
     tokio::select! {
         () = ticking => {}
-        () = done => {}
+        () = repo::run_until(&pipeline.services, true, done) => {}
     }
     pipeline.record_tally();
 }
 
 /// Takes short turns, so that a backlog after a long stop holds no request up. A failure is left for the next tick.
 async fn expire_approvals(pipeline: &Pipeline) {
-    while let Ok((more, commit)) = pipeline.store().decide(autonomy::expire_due)
+    while let Ok((more, commit)) = pipeline.store().decide(autonomy::approvals::expire_due)
         && more
         && commit.durable().await.is_ok()
     {}

@@ -5,3 +5,4 @@ pub mod activity;
 pub mod autonomy;
 pub mod foundation;
 pub mod log;
+pub mod repo;

@@ -1,11 +1,13 @@
 //! Who a request is from.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use docket_contracts::access::{Key, Scope};
 use docket_contracts::identity::{Actor, ActorType, Identity, TenantSlot};
+use docket_contracts::repo::{Authz, AuthzDecision};
 use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
+use docket_projections::repo::Cause;
 use uuid::Uuid;
 
 use crate::store::Author;
@@ -19,6 +21,8 @@ pub struct Caller {
     pub author: Author,
     /// In place of an identity, for a key that watches a whole tenant.
     pub watched_tenant: Option<TenantSlot>,
+    /// Minted when it is first needed, which only the repo contract does.
+    pub request_id: OnceLock<Uuid>,
     /// Whether the correlation id is from the header, which wins over any in the body.
     pub correlated_by_header: bool,
 }
@@ -42,6 +46,16 @@ impl Caller {
         Code::Forbidden.because(format!("this key is confined to the conversation {only}"))
     }
 
+    /// What an event of this call says about it.
+    pub fn cause(&self, repo_uuid: Uuid) -> Cause {
+        let authz = Authz {
+            subject: Some(self.key.actor.id.to_string()),
+            scopes: repo_scopes(&self.key),
+            decision: AuthzDecision::Allow,
+        };
+        Cause { request_id: *self.request_id.get_or_init(new_uuid), authz, repo_uuid }
+    }
+
     pub fn require(&self, scope: Scope) -> Result<(), Error> {
         if self.key.has(scope) {
             return Ok(());
@@ -52,10 +66,18 @@ impl Caller {
     }
 }
 
-pub fn new_correlation_id() -> String {
+pub fn repo_scopes(key: &Key) -> Vec<String> {
+    key.scopes.iter().filter(|scope| Scope::RepoAdmin.includes(**scope)).map(Scope::to_string).collect()
+}
+
+/// A UUIDv7.
+pub fn new_uuid() -> Uuid {
     let millis = jiff::Timestamp::now().as_millisecond() as u64;
-    let id = uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid();
-    id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+    uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid()
+}
+
+pub fn new_correlation_id() -> String {
+    new_uuid().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
 }
 
 /// The author of what the server does by itself.

@@ -22,10 +22,8 @@ pub fn argument_hash(tool: &str, arguments: &Json) -> Result<ArgumentHash, OutOf
 
 /// RFC 8785, except that an integer keeps every digit, so that two large ids never hash alike.
 pub fn canonical(value: &Json) -> Result<Vec<u8>, OutOfRange> {
-    let (mut value, mut bytes) = (value.clone(), Vec::new());
-    normalise(&mut value)?;
-    value.write(&mut bytes);
-    Ok(bytes)
+    let mut value = value.clone();
+    normalise(&mut value).map(|()| value.to_bytes())
 }
 
 fn normalise(value: &mut Json) -> Result<(), OutOfRange> {

@@ -11,13 +11,20 @@ use crate::store::{Extras, Transaction};
 pub struct Decision<'a, 'state> {
     pub transaction: &'a mut Transaction<'state>,
     pub caller: &'a Caller,
-    action: &'static str,
     if_match: Option<u64>,
-    creates: bool,
-    /// The idempotency keys that this decision uses up.
-    pub(super) claims: Vec<Claim>,
+    pub(super) conduct: Conduct,
     /// The key of the content that the request holds, under which its fingerprint is made.
     pub(super) content_key: Option<u64>,
+}
+
+/// What a decision tells the pipeline besides its outcome.
+pub struct Conduct {
+    pub action: &'static str,
+    /// The idempotency keys that it uses up.
+    pub claims: Vec<Claim>,
+    /// Whether what it appended counts as a create.
+    pub creates: bool,
+    pub is_kept_if_refused: bool,
 }
 
 impl<'a, 'state> Decision<'a, 'state> {
@@ -27,22 +34,27 @@ impl<'a, 'state> Decision<'a, 'state> {
         action: &'static str,
         if_match: Option<u64>,
     ) -> Self {
-        Self { transaction, caller, action, if_match, creates: true, claims: Vec::new(), content_key: None }
+        let conduct = Conduct { action, claims: Vec::new(), creates: true, is_kept_if_refused: false };
+        Self { transaction, caller, if_match, conduct, content_key: None }
     }
 
-    /// The action and the claims for the audit record, and whether what it appended counts as a create.
-    pub fn finish(self) -> (&'static str, Vec<Claim>, bool) {
-        (self.action, self.claims, self.creates)
+    pub fn finish(self) -> Conduct {
+        self.conduct
+    }
+
+    /// Keeps what was appended, though the request is about to be refused.
+    pub fn keep_despite_refusal(&mut self) {
+        self.conduct.is_kept_if_refused = true;
     }
 
     /// Makes the answer 200, as the operation found what it would have created.
     pub fn creates_nothing(&mut self) {
-        self.creates = false;
+        self.conduct.creates = false;
     }
 
     /// Names the action more closely, where an auditor would want to tell two uses apart.
     pub fn audit_as(&mut self, action: &'static str) {
-        self.action = action;
+        self.conduct.action = action;
     }
 
     pub fn views(&self) -> &dyn Views {

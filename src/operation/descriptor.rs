@@ -35,6 +35,8 @@ pub enum Access {
     Human(Reach),
     /// A key with this scope. It needs no HUX identity.
     Scope(Scope),
+    /// The body says which scope is needed, and the operation requires it.
+    ScopeOfCommand,
 }
 
 impl Access {
@@ -42,7 +44,7 @@ impl Access {
     pub const fn reach(self) -> Option<Reach> {
         match self {
             Self::AnyHop(reach) | Self::TrustedHop(reach) | Self::Human(reach) => Some(reach),
-            Self::Scope(_) => None,
+            Self::Scope(_) | Self::ScopeOfCommand => None,
         }
     }
 }
@@ -73,6 +75,8 @@ pub struct Descriptor {
     pub watchable: bool,
     /// The most bytes that its body may have; none if it takes no body.
     pub body_limit: Option<usize>,
+    /// The one member of its body, if that holds all the rest.
+    pub wrapper: Option<&'static str>,
     /// Answers 201, unless it is a repeat or its decision says that it creates nothing.
     pub creates: bool,
     /// What `If-Match` is compared with, if it takes the header.
@@ -94,6 +98,7 @@ impl Descriptor {
             watchable: false,
             body_limit,
             creates: false,
+            wrapper: None,
             if_match,
             help: "",
         }
@@ -117,6 +122,14 @@ impl Descriptor {
 
     pub const fn body(self, limit: usize) -> Self {
         Self { body_limit: Some(limit), ..self }
+    }
+
+    pub const fn wrapped_in(self, member: &'static str) -> Self {
+        Self { wrapper: Some(member), ..self }
+    }
+
+    pub fn is_repo(&self) -> bool {
+        self.path.starts_with(docket_contracts::repo::ROOT)
     }
 
     pub const fn creates(self) -> Self {

@@ -7,14 +7,18 @@ use std::collections::VecDeque;
 
 use docket_contracts::log::Family;
 use docket_contracts::{Code, Error};
+use docket_projections::index::by_family;
 use docket_projections::views::List;
 
-use super::{Decision, Reading, Render};
+use super::{Decision, PAGE_BYTES, Reading, Render};
 use crate::store::log::Entry;
 use crate::store::{Store, StoreError, Topic};
 
 const STEP_RECORDS: usize = 512;
 const STEP_BYTES: usize = 256 << 10;
+
+/// Bounds the work for a page whose filter passes little; it may then be short, with a `next`.
+const MOST_STEPS: usize = 1000;
 
 pub type Filter = Box<dyn Fn(&Entry) -> Result<bool, StoreError> + Send + Sync>;
 
@@ -23,6 +27,8 @@ pub type Filter = Box<dyn Fn(&Entry) -> Result<bool, StoreError> + Send + Sync>;
 pub enum Numbering {
     /// The place in the list, from 1.
     Seq,
+    /// The record's own `seq`, where the list has only some of that family.
+    SeqIn(Family),
     Position,
 }
 
@@ -69,9 +75,9 @@ pub struct Cursor {
     /// Of the next record in the list; the whole log has position N at index N - 1.
     index: u64,
     /// The id of the last record passed, whether or not the filter let it through.
-    pub passed: u64,
+    passed: u64,
     /// Whether the last step reached its bound.
-    pub caught_up: bool,
+    caught_up: bool,
 }
 
 impl Cursor {
@@ -82,14 +88,41 @@ impl Cursor {
             (Some(list), Numbering::Position) => {
                 (decision.position(), list.index_after(views, resume.after)?)
             }
+            (Some(list), Numbering::SeqIn(family)) => {
+                let passed = by_family(family.as_str())
+                    .slice(views, resume.after.saturating_sub(1)..resume.after)?
+                    .pop();
+                (decision.transaction.head().seq(family), list.index_after(views, passed.unwrap_or(0))?)
+            }
             (None, _) => (decision.position(), resume.after),
         };
         resume.check(head, decision.transaction.epoch())?;
         Ok(Self { source, index, passed: resume.after, caught_up: false })
     }
 
+    /// A page of the records up to position `until`, and the id to go on from if there are more.
+    pub async fn page(
+        mut self,
+        store: &Store,
+        until: u64,
+        limit: usize,
+    ) -> Result<(Vec<Entry>, Option<u64>), StoreError> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for _ in 0..MOST_STEPS {
+            for (_, entry) in self.step(store, until, limit - entries.len()).await? {
+                bytes += entry.size();
+                entries.push(entry);
+            }
+            if self.caught_up || entries.len() == limit || bytes >= PAGE_BYTES {
+                break;
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok((entries, (!self.caught_up).then_some(self.passed)))
+    }
+
     /// The next records up to position `until`, which is durable, each with its id.
-    pub async fn step(
+    async fn step(
         &mut self,
         store: &Store,
         until: u64,
@@ -112,7 +145,11 @@ impl Cursor {
         let mut found = Vec::with_capacity(entries.len());
         for entry in entries {
             self.index += 1;
-            self.passed = if self.source.numbering == Numbering::Seq { self.index } else { entry.position };
+            self.passed = match self.source.numbering {
+                Numbering::Seq => self.index,
+                Numbering::SeqIn(_) => entry.record()?.seq,
+                Numbering::Position => entry.position,
+            };
             if self.source.filter.as_ref().map_or(Ok(true), |filter| filter(&entry))? {
                 found.push((self.passed, entry));
             }

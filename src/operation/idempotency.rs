@@ -51,7 +51,7 @@ impl Decision<'_, '_> {
     /// Uses up the ticket's key.
     pub fn remember(&mut self, ticket: Option<&Ticket>, outcome: &impl Serialize) -> Result<(), Error> {
         let Some(ticket) = ticket else { return Ok(()) };
-        self.claims.push(Claim {
+        self.conduct.claims.push(Claim {
             key: ticket.key,
             fingerprint: self.fingerprint(ticket, self.content_key)?.unwrap_or_default(),
             content_key: self.content_key,
@@ -61,7 +61,7 @@ impl Decision<'_, '_> {
     }
 
     fn claimed(&self, ticket: &Ticket) -> Result<Option<Claimed>, ViewError> {
-        match self.claims.iter().find(|claim| claim.key == ticket.key) {
+        match self.conduct.claims.iter().find(|claim| claim.key == ticket.key) {
             Some(earlier_in_this_request) => Ok(Some(earlier_in_this_request.into())),
             None => audit::claimed(&ticket.key).get(self.views()),
         }

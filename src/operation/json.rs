@@ -7,6 +7,7 @@ use docket_log_format::Hash;
 use jiter::JiterErrorType::JsonError;
 use jiter::JsonErrorType::{LoneLeadingSurrogateInHexEscape, UnexpectedEndOfHexEscape};
 use jiter::{Jiter, JiterError, Peek};
+use serde::de::DeserializeOwned;
 
 const MAX_DEPTH: usize = 64;
 
@@ -64,6 +65,32 @@ impl<'a> Json<'a> {
             .find(|(its, _)| its == key)
             .map(|(_, value)| std::mem::take(value))
             .unwrap_or_default()
+    }
+
+    pub fn into_owned(self) -> Json<'static> {
+        match self {
+            Self::Null => Json::Null,
+            Self::Bool(value) => Json::Bool(value),
+            Self::Number(text) => Json::Number(text.into_owned().into()),
+            Self::String(text) => Json::String(text.into_owned().into()),
+            Self::Array(items) => Json::Array(items.into_iter().map(Self::into_owned).collect()),
+            Self::Object(members) => Json::Object(
+                members
+                    .into_iter()
+                    .map(|(key, value)| (key.into_owned().into(), value.into_owned()))
+                    .collect(),
+            ),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(512);
+        self.write(&mut bytes);
+        bytes
+    }
+
+    pub fn typed<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        super::typed::body(str::from_utf8(&self.to_bytes()).expect("JSON is UTF-8"))
     }
 
     /// Appends it as one line.

@@ -11,22 +11,24 @@ mod reading;
 pub mod render;
 mod reply;
 pub mod scrub;
+pub mod typed;
 
 use docket_contracts::Error;
+use docket_contracts::identity::Token;
 pub use docket_projections::views::Views;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub use caller::{Caller, SYSTEM_ACTOR, new_correlation_id, system_author};
-pub use decision::Decision;
+pub use caller::{Caller, SYSTEM_ACTOR, new_correlation_id, new_uuid, repo_scopes, system_author};
+pub use decision::{Conduct, Decision};
 pub use descriptor::{Access, BODY_LIMIT, Descriptor, Method, Reach};
 pub use feed::{Cursor, Feed, Filter, Numbering, Resume, Source};
 pub use idempotency::Ticket;
 use json::Json;
 pub use reading::{PAGE_BYTES, Reading, Services};
 pub use render::Render;
-pub use reply::{Download, Events, Media, Note, Payload, Rendered, Reply, Revised, Typed};
+pub use reply::{Download, Events, Media, Note, Payload, Progress, Rendered, Reply, Revised, Typed};
 
 /// One thing that a caller can ask for. A value of the type is a request that has been validated.
 ///
@@ -45,8 +47,8 @@ pub trait Operation: Sized + Send + Sync + 'static {
     /// Checks the request and scrubs its text, before it takes its turn with the state.
     fn validate(input: Input<Self>) -> Result<Self, Error>;
 
-    /// Holds a long poll back until it is time to decide.
-    fn wait(&self, _: &Caller, _: &Reading) -> impl Future<Output = ()> + Send {
+    /// Does what is too slow for a turn: waits out a long poll, or asks a policy service.
+    fn prepare(&mut self, _: &Caller, _: &Reading) -> impl Future<Output = ()> + Send {
         async {}
     }
 
@@ -78,7 +80,14 @@ pub struct Input<'a, Op: Operation> {
     /// The body again, with its numbers and key order as they were sent.
     pub json: Json<'a>,
     pub last_event_id: Option<u64>,
+    /// Only for an operation with a wrapped body, which looks its key up itself.
+    pub idempotency_key: Option<Token>,
+    pub respond_async: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct NoParams {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NoOtherParams {}

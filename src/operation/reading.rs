@@ -16,6 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::render::{Render, snapshot, splice};
 use super::reply::{Rendered, Revised};
+use crate::git::Checkouts;
+use crate::policy::PolicyPort;
 use crate::store::log::Entry;
 use crate::store::{Store, StoreError, Topic};
 
@@ -26,6 +28,8 @@ pub const PAGE_BYTES: usize = 8 << 20;
 pub struct Services {
     pub store: Arc<Store>,
     pub cards: Vec<CardState>,
+    pub policy: Box<dyn PolicyPort>,
+    pub checkouts: Arc<Checkouts>,
     /// Cancelled when the server begins to shut down.
     pub stopping: CancellationToken,
 }

@@ -47,6 +47,11 @@ pub trait Reply: Send {
 
     fn into_payload(self) -> Payload;
 
+    /// False if the work goes on after the reply.
+    fn is_done(&self) -> bool {
+        true
+    }
+
     /// For the `ETag`.
     fn revision(&self) -> Option<u64> {
         None
@@ -100,6 +105,25 @@ impl<R: Reply> Reply for Revised<R> {
 
     fn revision(&self) -> Option<u64> {
         Some(self.0)
+    }
+}
+
+/// A reply about work that may not have ended.
+pub struct Progress<R> {
+    pub is_done: bool,
+    pub reply: R,
+}
+
+impl<R: Reply> Reply for Progress<R> {
+    const MEDIA: Media = R::MEDIA;
+    type Shape = R::Shape;
+
+    fn into_payload(self) -> Payload {
+        self.reply.into_payload()
+    }
+
+    fn is_done(&self) -> bool {
+        self.is_done
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::execute::{self, Execute};
-use crate::families::{access, activity, autonomy, foundation, log};
+use crate::families::{access, activity, autonomy, foundation, log, repo};
 use crate::operation::{Descriptor, Media, Method, Operation, Reply};
 
 pub struct Catalog(pub Vec<Entry>);
@@ -39,6 +39,20 @@ impl Catalog {
             Entry::query::<autonomy::GetRun>(),
             Entry::command::<autonomy::PutCeiling>(),
             Entry::query::<autonomy::GetCeiling>(),
+            Entry::command::<repo::Submit>(),
+            Entry::query::<repo::GetRepository>(),
+            Entry::query::<repo::ListRepositories>(),
+            Entry::query::<repo::ObserveRevision>(),
+            Entry::query::<repo::ListWork>(),
+            Entry::query::<repo::ListAllWork>(),
+            Entry::query::<repo::GetWork>(),
+            Entry::query::<repo::GetWorkByUuid>(),
+            Entry::query::<repo::ListFindings>(),
+            Entry::query::<repo::GetSignals>(),
+            Entry::query::<repo::GetCommand>(),
+            Entry::query::<repo::ListCommands>(),
+            Entry::query::<repo::ListRepoEvents>(),
+            Entry::query::<repo::StreamRepoEvents>(),
             Entry::command::<access::AddKey>(),
             Entry::query::<access::ListKeys>(),
             Entry::command::<access::RevokeKey>(),

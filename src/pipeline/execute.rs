@@ -1,16 +1,16 @@
 //! The steps that know an operation's types: validate, decide, commit, present.
 
-use docket_contracts::Error;
 use docket_contracts::foundation::Outcome;
+use docket_contracts::{Code, Error};
 use docket_projections::access;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::identify::check_live;
-use super::request::{Request, typed_body};
-use super::{Pipeline, Success, audit};
-use crate::operation::{Decision, Input, Operation, Reading, Reply, Ticket};
+use super::request::{Marks, Request};
+use super::{Pipeline, Status, Success, audit};
+use crate::operation::{Conduct, Decision, Input, Operation, Reading, Reply, Ticket, typed};
 
 pub(super) type Execute = for<'a> fn(&'a Pipeline, Request<'a>) -> BoxFuture<'a, Result<Success, Stop>>;
 
@@ -57,19 +57,21 @@ async fn execute<Op: Operation>(
     decide: Decide<Op>,
 ) -> Result<Success, Stop> {
     let Request { target, caller, text, json, marks } = request;
-    let (params, body) = (target.params()?, typed_body(text)?);
-    let operation = Op::validate(Input { caller, params, body, json, last_event_id: marks.last_event_id })?;
+    let (params, body) = (target.params()?, typed::body(text)?);
+    let Marks { ticket, idempotency_key, respond_async, if_match, last_event_id } = marks;
+    let mut operation =
+        Op::validate(Input { caller, params, body, json, last_event_id, idempotency_key, respond_async })?;
     let reading = Reading { services: pipeline.services.clone(), key_hash: caller.key_hash };
-    operation.wait(caller, &reading).await;
+    operation.prepare(caller, &reading).await;
 
     let (decided, commit) = pipeline.store().decide(|transaction| {
         // The key may have been revoked while the body was on its way.
         check_live(&access::key_by_hash(&caller.key_hash).require(transaction.views())?, transaction.now())?;
         let (before, position) = (transaction.savepoint(), transaction.head().position);
-        let mut decision = Decision::new(transaction, caller, Op::DESCRIPTOR.action, marks.if_match);
-        let decided = decide(operation, marks.ticket.as_ref(), &mut decision);
-        let (action, mut claims, creates) = decision.finish();
-        if decided.is_err() {
+        let mut decision = Decision::new(transaction, caller, Op::DESCRIPTOR.action, if_match);
+        let decided = decide(operation, ticket.as_ref(), &mut decision);
+        let Conduct { action, mut claims, creates, is_kept_if_refused } = decision.finish();
+        if decided.is_err() && !is_kept_if_refused {
             transaction.roll_back(before);
             claims.clear();
         }
@@ -82,9 +84,19 @@ async fn execute<Op: Operation>(
     commit.durable().await.map_err(|error| Stop::Audited(error.into()))?;
     let (outcome, created) = decided.map_err(Stop::Audited)?;
 
-    let reply = Op::present(outcome, reading).await?;
+    // A fault is audited once more. Anything else that ends a request here was part of its work.
+    let reply = Op::present(outcome, reading).await;
+    let reply = reply.map_err(|error| {
+        if error.code == Code::Internal { Stop::Unaudited(error) } else { Stop::Audited(error) }
+    })?;
     Ok(Success {
-        created,
+        status: if created {
+            Status::Created
+        } else if reply.is_done() {
+            Status::Done
+        } else {
+            Status::Accepted
+        },
         revision: reply.revision(),
         media: Op::Reply::MEDIA,
         payload: reply.into_payload(),

@@ -15,7 +15,6 @@ use super::Pipeline;
 use super::request::header;
 use crate::families::access::hash_secret;
 use crate::operation::Descriptor;
-use crate::store::StoreError;
 
 impl Pipeline {
     pub(super) async fn identify_key(&self, headers: &HeaderMap) -> Result<(Hash, Arc<Key>), Error> {
@@ -30,7 +29,7 @@ impl Pipeline {
         let key = key.ok_or_else(|| unauthorized("the key is not one of this store's"))?;
         if let Err(ended) = check_live(&key, self.store().now()) {
             // The revocation that this rests on may not be durable yet.
-            self.store().decide(|_| Ok::<_, StoreError>(()))?.1.durable().await?;
+            self.store().look_durably(|_| Ok(())).await?;
             return Err(ended);
         }
         Ok((hash, Arc::new(key)))

@@ -2,6 +2,7 @@
 //! validate, look up the idempotency key, check the revision, decide, commit, reply.
 
 mod admission;
+mod answer;
 mod audit;
 mod authorize;
 mod catalog;
@@ -10,9 +11,10 @@ mod identify;
 mod request;
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use anyhow::Context;
 use docket_contracts::cards::Cards;
 use docket_contracts::{Code, Error};
 use futures_util::FutureExt;
@@ -21,6 +23,7 @@ use hyper::body::Body;
 use tokio_util::sync::CancellationToken;
 
 pub use admission::{Gate, Pass};
+pub use answer::Answer;
 use audit::Tally;
 pub use catalog::{Catalog, Entry, Shapes};
 use execute::Stop;
@@ -28,8 +31,10 @@ use identify::Party;
 pub use request::Target;
 use request::{Marks, Request};
 
+use crate::git::Checkouts;
 use crate::operation::{Caller, Media, Payload, Services, new_correlation_id};
-use crate::settings::Settings;
+use crate::policy::{Allowlist, PolicyPort, PolicyService};
+use crate::settings::{Settings, seconds};
 use crate::store::{Author, Store};
 
 pub struct Pipeline {
@@ -42,14 +47,16 @@ pub struct Pipeline {
     tally: Tally,
 }
 
-/// How a request ended.
-pub struct Answer {
-    pub correlation_id: String,
-    pub result: Result<Success, Error>,
+#[derive(Clone, Copy)]
+pub enum Status {
+    Done,
+    Created,
+    /// It goes on after the reply.
+    Accepted,
 }
 
 pub struct Success {
-    pub created: bool,
+    pub status: Status,
     pub revision: Option<u64>,
     pub media: Media,
     pub payload: Payload,
@@ -68,10 +75,28 @@ impl Success {
 }
 
 impl Pipeline {
-    pub fn new(store: Arc<Store>, catalog: Catalog, Settings { cards, limits, .. }: &Settings) -> Self {
-        let services =
-            Services { store, cards: catalog.card_states(cards), stopping: CancellationToken::new() };
-        Self {
+    pub fn new(store: Arc<Store>, catalog: Catalog, settings: &Settings) -> anyhow::Result<Self> {
+        let Settings { cards, limits, .. } = settings;
+        let policy: Box<dyn PolicyPort> = match &settings.policy_url {
+            Some(url) => Box::new(
+                PolicyService::new(url, seconds(settings.policy_timeout_seconds))
+                    .context("cannot use policy_url")?,
+            ),
+            None => Box::new(Allowlist),
+        };
+        let checkouts = Checkouts::new(
+            settings.host_id.to_string(),
+            settings.repo_roots.clone(),
+            seconds(settings.git_timeout_seconds),
+        );
+        let services = Services {
+            store,
+            cards: catalog.card_states(cards),
+            policy,
+            checkouts,
+            stopping: CancellationToken::new(),
+        };
+        Ok(Self {
             services: Arc::new(services),
             catalog,
             waiting: Gate::new("waiting requests", limits.waiting, limits.waiting_per_key),
@@ -79,7 +104,7 @@ impl Pipeline {
             cards: cards.clone(),
             stall: limits.stall(),
             tally: Tally::default(),
-        }
+        })
     }
 
     pub fn store(&self) -> &Store {
@@ -117,7 +142,7 @@ impl Pipeline {
             Err(error) => {
                 self.tally.count(error.code);
                 // That a route does not exist is no secret, and it is the more useful thing to hear.
-                return Answer { correlation_id, result: Err(target.err().unwrap_or(error)) };
+                return Answer::to_a_stranger(correlation_id, target.err().unwrap_or(error));
             }
         };
 
@@ -126,9 +151,16 @@ impl Pipeline {
                 Ok(party) => (party, Ok(())),
                 Err(error) => (Party::default(), Err(error)),
             };
-        let author = Author::new(correlation_id, &key.actor, identity);
-        let mut caller =
-            Caller { key, key_hash, author, watched_tenant, correlated_by_header: from_header.is_some() };
+        let mut author = Author::new(correlation_id, &key.actor, identity);
+        from_header.into_iter().for_each(|id| author.correlate(id));
+        let mut caller = Caller {
+            key,
+            key_hash,
+            author,
+            watched_tenant,
+            request_id: OnceLock::new(),
+            correlated_by_header: from_header.is_some(),
+        };
 
         let run = async {
             let target = target.as_ref().map_err(Error::clone)?;
@@ -145,7 +177,7 @@ impl Pipeline {
                     Err(self.audit_refusal(&caller, target.ok().as_ref(), error).await)
                 }
             };
-        Answer { correlation_id: caller.author.into_correlation_id(), result }
+        Answer::to(caller, result)
     }
 
     async fn run<B>(
@@ -161,7 +193,8 @@ impl Pipeline {
         let descriptor = &target.entry.descriptor;
         let bytes = request::read_body(body, descriptor, self.stall).await?;
         let (text, json) = request::parse_body(bytes.as_deref())?;
-        if let Some(id) = request::token_in(&json, "correlation_id")?.filter(|_| !caller.correlated_by_header)
+        if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?
+            .filter(|_| !caller.correlated_by_header)
         {
             caller.author.correlate(&id);
         }

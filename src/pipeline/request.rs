@@ -13,10 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::Entry;
 use crate::operation::json::Json;
+use crate::operation::typed::{self, NOT_A_COUNT};
 use crate::operation::{Caller, Descriptor, Media, Method, Ticket};
-
-/// An error quotes at most this much of what was sent.
-const MOST_QUOTED: usize = 400;
 
 /// The operation that a request is for, and what it names.
 pub struct Target<'a> {
@@ -48,21 +46,20 @@ impl<'a> Target<'a> {
         let in_query = form_urlencoded::parse(self.query.as_bytes())
             .filter(|(name, value)| !value.is_empty() || !MAY_BE_EMPTY.contains(&&**name));
         let pairs = pairs.extend_pairs(&self.path_params).extend_pairs(in_query).finish();
-        let deserializer = || serde_urlencoded::Deserializer::new(form_urlencoded::parse(pairs.as_bytes()));
-        T::deserialize(deserializer()).or_else(|_| {
-            serde_path_to_error::deserialize(deserializer()).map_err(|error| {
-                let problem = error.inner().to_string();
-                let is_number = ["invalid digit", "number too large", "cannot parse integer"]
-                    .iter()
-                    .any(|start| problem.starts_with(start));
-                field_error(Code::Invalid, error.path(), if is_number { NOT_A_COUNT } else { &problem })
-            })
+        typed::query(&pairs).map_err(|error| {
+            // The repo contract calls every bad parameter 422, but a stream's cursor is the core's affair.
+            let is_a_streams_cursor =
+                self.entry.media == Media::Events && error.details["field"] == "after_seq";
+            if self.entry.descriptor.is_repo() && !is_a_streams_cursor {
+                Error { code: Code::Unprocessable, ..error }
+            } else {
+                error
+            }
         })
     }
 }
 
 const MAY_BE_EMPTY: &[&str] = &["cursor", "after", "after_seq", "before_seq", "limit", "status"];
-const NOT_A_COUNT: &str = "must be a whole number, 0 or more";
 
 /// A request that is read and has yet to be given its types.
 pub(super) struct Request<'a> {
@@ -76,6 +73,9 @@ pub(super) struct Request<'a> {
 /// What a caller says about how to treat its request.
 pub(super) struct Marks {
     pub ticket: Option<Ticket>,
+    /// For an operation with a wrapped body, which makes its own ticket.
+    pub idempotency_key: Option<Token>,
+    pub respond_async: bool,
     pub if_match: Option<u64>,
     pub last_event_id: Option<u64>,
 }
@@ -90,15 +90,32 @@ impl Marks {
                 .map(|sent| sent.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(sent));
             unquoted.map(str::parse).transpose().map_err(|_| Code::Invalid.at(name, NOT_A_COUNT))
         };
-        let key = if descriptor.method == Method::Get { None } else { idempotency_key(headers, json)? };
+        let key = if descriptor.method == Method::Get {
+            None
+        } else {
+            idempotency_key(headers, marked(descriptor, json))?
+        };
+        let (key, idempotency_key) = if descriptor.wrapper.is_some() { (None, key) } else { (key, None) };
+        let mut preferences = headers
+            .get_all("prefer")
+            .into_iter()
+            .flat_map(|value| value.to_str().unwrap_or_default().split([',', ';']));
         let query = Json::String(target.query.into());
         let payload = if descriptor.body_limit.is_some() { json } else { &query };
         Ok(Self {
             ticket: key.map(|key| Ticket::new(caller, (descriptor.method, &target.resource), &key, payload)),
+            idempotency_key,
+            respond_async: preferences
+                .any(|preference| preference.trim().eq_ignore_ascii_case("respond-async")),
             if_match: count("If-Match", descriptor.if_match.is_some())?,
             last_event_id: count("Last-Event-ID", target.entry.media == Media::Events)?,
         })
     }
+}
+
+/// The part of a body that may hold its correlation id and idempotency key.
+pub(super) fn marked<'a>(descriptor: &Descriptor, body: &'a Json<'a>) -> &'a Json<'a> {
+    descriptor.wrapper.and_then(|wrapper| body.get(wrapper)).unwrap_or(body)
 }
 
 fn idempotency_key(headers: &HeaderMap, json: &Json) -> Result<Option<Token>, Error> {
@@ -188,42 +205,4 @@ pub(super) fn parse_body(bytes: Option<&[u8]>) -> Result<(&str, Json<'_>), Error
         json @ Json::Object(_) => Ok((text, json)),
         _ => Err(Code::Unprocessable.because("the body must be a JSON object")),
     }
-}
-
-pub(super) fn typed_body<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
-    // Tracking the path costs time, so only a body that has failed pays for it.
-    serde_json::from_str(text).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
-            let message = error.inner().to_string();
-            let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-            field_error(Code::Unprocessable, error.path(), problem)
-        })
-    })
-}
-
-/// Names the field. For one that is absent or doubled, serde has the name in its message only.
-fn field_error(code: Code, path: &serde_path_to_error::Path, problem: &str) -> Error {
-    let mut path: Vec<String> = path.iter().next().map(|_| path.to_string()).into_iter().collect();
-    let mut problem = shortened(problem).replace("expected u64", "expected a whole number, 0 or more");
-    for (start, plainly) in
-        [("missing field `", "it is required"), ("duplicate field `", "it is given twice")]
-    {
-        if let Some(name) = problem.strip_prefix(start) {
-            path.push(name.trim_end_matches('`').to_owned());
-            problem = plainly.into();
-        }
-    }
-    code.at(&shortened(&path.join(".")), problem)
-}
-
-fn shortened(text: &str) -> String {
-    if text.len() <= MOST_QUOTED {
-        return text.to_owned();
-    }
-    // What was expected comes at the end.
-    let (start, end) = (
-        text.floor_char_boundary(MOST_QUOTED / 4),
-        text.ceil_char_boundary(text.len() - 3 * MOST_QUOTED / 4),
-    );
-    format!("{}…{}", &text[..start], &text[end..])
 }

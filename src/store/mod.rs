@@ -182,6 +182,16 @@ impl Store {
         Ok(look(&state.views)?)
     }
 
+    /// Looks at the views, and waits until all that was seen is durable.
+    pub async fn look_durably<T>(
+        &self,
+        look: impl FnOnce(&dyn Views) -> Result<T, ViewError>,
+    ) -> Result<T, StoreError> {
+        let (seen, commit) =
+            self.decide(|transaction| look(transaction.views()).map_err(StoreError::from))?;
+        commit.durable().await.map(|()| seen)
+    }
+
     /// Durable records, as [`Log::read`] gives them.
     pub async fn read(
         &self,
@@ -228,6 +238,11 @@ impl Store {
 
     pub fn durable_position(&self) -> u64 {
         self.durable.read().tree.size()
+    }
+
+    pub fn size_and_root(&self) -> (u64, docket_log_format::Hash) {
+        let durable = self.durable.read();
+        (durable.tree.size(), durable.tree.root())
     }
 
     /// The size of the durable log, and a signed checkpoint of it.

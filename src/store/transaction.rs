@@ -1,5 +1,7 @@
 //! One decision's turn with the state: it reads the views and appends records, all or none.
 
+use std::sync::OnceLock;
+
 use docket_contracts::identity::{Actor, Identity};
 use docket_contracts::{Id, Time};
 use docket_log_format::{ContentRef, Hash, Record};
@@ -18,7 +20,9 @@ const LINE_CAPACITY: usize = 640;
 
 /// Whose doing a record is. It is serialised once for all the records of a request.
 pub struct Author {
-    correlation_id: String,
+    minted: String,
+    /// One that a caller gave, or that of the chain which the request has joined.
+    chosen: OnceLock<String>,
     actor: Box<RawValue>,
     identity: Option<(Identity, Box<RawValue>)>,
 }
@@ -29,19 +33,29 @@ impl Author {
             let json = to_raw_value(&identity).expect("an identity has only string keys");
             (identity, json)
         });
-        Self { correlation_id, actor: to_raw_value(actor).expect("an actor has only string keys"), identity }
+        Self {
+            minted: correlation_id,
+            chosen: OnceLock::new(),
+            actor: to_raw_value(actor).expect("an actor has only string keys"),
+            identity,
+        }
     }
 
     pub fn correlation_id(&self) -> &str {
-        &self.correlation_id
+        self.chosen.get().unwrap_or(&self.minted)
     }
 
     pub fn into_correlation_id(self) -> String {
-        self.correlation_id
+        self.chosen.into_inner().unwrap_or(self.minted)
     }
 
     pub fn correlate(&mut self, correlation_id: &str) {
-        correlation_id.clone_into(&mut self.correlation_id);
+        self.chosen = correlation_id.to_owned().into();
+    }
+
+    /// Continues an earlier request's chain, unless the caller has named one. It comes before any append.
+    pub fn join(&self, correlation_id: &str) {
+        self.chosen.get_or_init(|| correlation_id.into());
     }
 
     pub fn identity(&self) -> Option<&Identity> {
@@ -130,6 +144,10 @@ impl<'a> Transaction<'a> {
         self.state.random.random()
     }
 
+    pub fn new_uuid(&mut self) -> uuid::Uuid {
+        uuid::Builder::from_unix_timestamp_millis(self.at().millis as u64, &self.random()).into_uuid()
+    }
+
     /// A prefix and a ULID. The position leads its random part, so ids sort in the log's order.
     pub fn new_id(&mut self, prefix: &str) -> Id {
         let random =
@@ -180,7 +198,7 @@ impl<'a> Transaction<'a> {
             seq: head.seq(E::FAMILY) + 1,
             kind: E::TYPE.into(),
             at: written_time.1.as_str().into(),
-            correlation_id: extras.correlation_id.unwrap_or(&author.correlation_id).into(),
+            correlation_id: extras.correlation_id.unwrap_or(author.correlation_id()).into(),
             actor: &author.actor,
             identity: author.identity.as_ref().map(|(_, json)| &**json),
             data: event,

@@ -5,6 +5,7 @@ use docket::pipeline::Catalog;
 use docket_contracts::access::Scope;
 
 use crate::autonomy::Call;
+use crate::repo::Checkout;
 use crate::support::*;
 
 /// The operations that the contract marks W, and those that it marks H.
@@ -46,7 +47,19 @@ impl Sample {
 }
 
 /// Each is about the conversation `c1`, and has whatever it needs to itself.
-fn samples(server: &Server) -> Vec<Sample> {
+fn samples(site: &Site, server: &Server) -> Vec<Sample> {
+    server.operator().add_repo("shop", &Checkout::shop(site));
+    let first = |list: &str, pointer: &str| {
+        server
+            .operator()
+            .get(&format!("/repo/v0/{list}"))
+            .json
+            .pointer(pointer)
+            .unwrap()
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
     let (alice, policy, in_c1) = (server.alice(), json!({"level": "safe"}), json!({"conversation_id": "c1"}));
     // None of this is checked, since it is refused while the cards are off.
     alice.put("/hux/v1/policies/conversation:c1", &policy);
@@ -76,11 +89,18 @@ fn samples(server: &Server) -> Vec<Sample> {
             "runs.gate" => ("run".into(), Call::local("run", "read_files").body),
             "runs.usage" | "runs.stop" => (descriptor.action.into(), in_c1.clone()),
             "runs.get" | "runs.budget" | "runs.receipt" => ("stopped".into(), Value::Null),
+            "SubmitCommand" => (
+                String::new(),
+                json!({"command": {"type": "repo.reconcile", "repo": {"slug": "shop"}, "idempotency_key": "k"}}),
+            ),
+            "GetCommand" => (first("commands", "/items/0/command/id"), Value::Null),
+            "GetWorkRecordByUuid" => (first("work", "/items/0/uuid"), Value::Null),
+            _ if descriptor.is_repo() => ("shop".into(), Value::Null),
             action if descriptor.body_limit.is_some() => panic!("{action} needs a sample"),
             _ => ("c1".into(), Value::Null),
         };
         let caller = if descriptor.access.reach().is_some() { server.alice() } else { server.operator() };
-        Sample { descriptor, media, path: descriptor.fill([&*id]), body, caller }
+        Sample { descriptor, media, path: descriptor.fill([&*id, "TASK-1"]), body, caller }
     };
     Catalog::standard().0.iter().map(|entry| sample(entry.descriptor, entry.media)).collect()
 }
@@ -88,9 +108,9 @@ fn samples(server: &Server) -> Vec<Sample> {
 /// Sends a sample, and gives the reply with the outcome of the one audit record that it left.
 #[track_caller]
 fn audited(server: &Server, sample: &Sample, caller: &Caller) -> (Reply, Value) {
-    let reply = sample.send(caller);
-    let records =
-        server.records(&format!("family=audit&correlation_id={}", reply.header("x-correlation-id")));
+    let chain = docket::operation::new_correlation_id();
+    let reply = sample.send(&caller.with("X-Correlation-Id", &chain));
+    let records = server.records(&format!("family=audit&correlation_id={chain}"));
     let [record] = &records[..] else { panic!("{} left {records:?}", sample.descriptor.action) };
     assert_eq!(
         (&record["data"]["action"], &record["data"]["resource"]),
@@ -109,7 +129,7 @@ fn each_answers_as_openapi_says_and_is_audited_once() {
         let schema = json!({"allOf": [schema], "components": openapi["components"]});
         jsonschema::validate(&schema, value).unwrap_or_else(|error| panic!("{error}: {value}"));
     };
-    for sample in samples(&server) {
+    for sample in samples(&site, &server) {
         let Descriptor { action, path, method, creates, help, card, .. } = sample.descriptor;
         assert!(!help.is_empty() && card.is_some() == path.starts_with("/hux/"), "{action}");
         let (reply, outcome) = audited(&server, &sample, &sample.caller);
@@ -137,9 +157,9 @@ fn each_answers_as_openapi_says_and_is_audited_once() {
 fn each_needs_a_key_and_the_right_trust_or_scope() {
     let site = Site::new();
     let server = site.serve();
-    for sample in samples(&server) {
+    for sample in samples(&site, &server) {
         let action = sample.descriptor.action;
-        sample.send(&sample.caller.without("Authorization")).refused(401, "unauthorized", "Authorization");
+        sample.send(&sample.caller.without("Authorization")).expect(401);
         let (reply, outcome) = audited(&server, &sample, &server.worker());
         if FOR_WORKERS.contains(&action) {
             assert_eq!(outcome, "allow", "{action}");
@@ -150,6 +170,9 @@ fn each_needs_a_key_and_the_right_trust_or_scope() {
             Access::Scope(needed) => {
                 let others: Vec<_> = Scope::ALL.iter().filter(|scope| !scope.includes(needed)).collect();
                 (server.add_key(json!({"name": "other", "trust": "router", "scopes": others})).1, 403)
+            }
+            Access::ScopeOfCommand => {
+                (server.add_key(json!({"name": "other", "scopes": ["repo:read", "log:admin"]})).1, 403)
             }
             _ => (server.operator(), 401),
         };
@@ -164,7 +187,7 @@ fn what_is_for_humans_takes_both_their_trust_and_their_surface() {
     let server = site.serve();
     let not_quite =
         [server.alice().with("X-Hux-Surface", "worker"), server.worker().with("X-Hux-Surface", "chat")];
-    for sample in samples(&server).iter().filter(|sample| sample.is_hux()) {
+    for sample in samples(&site, &server).iter().filter(|sample| sample.is_hux()) {
         let action = sample.descriptor.action;
         let refused = not_quite.each_ref().map(|caller| sample.send(caller).status == 403);
         assert_eq!(refused, [FOR_HUMANS.contains(&action), !FOR_WORKERS.contains(&action)], "{action}");
@@ -175,7 +198,7 @@ fn what_is_for_humans_takes_both_their_trust_and_their_surface() {
 fn another_owner_or_tenant_finds_nothing_of_ours() {
     let site = Site::new();
     let server = site.serve();
-    let samples = samples(&server);
+    let samples = samples(&site, &server);
     for other in
         [server.alice().with("X-Hux-Subject", BOB), server.alice().with("X-Hermes-Tenant-Identity", "slot-2")]
     {
@@ -203,7 +226,7 @@ fn a_confined_key_reaches_its_own_conversation_and_nothing_more() {
             .speaking_for(ALICE, "chat")
     };
     let (inside, outside) = (confined_to("c1"), confined_to("c2"));
-    for sample in samples(&server).iter().filter(|sample| sample.is_hux()) {
+    for sample in samples(&site, &server).iter().filter(|sample| sample.is_hux()) {
         let expected = match sample.descriptor.access.reach() {
             Some(Reach::Nothing) => [false, false],
             Some(Reach::Conversation) => [false, true],
@@ -224,7 +247,7 @@ fn cards_are_off_by_default_and_gate_only_their_own_routes() {
     let server = site.serve_with("--listen 127.0.0.1:0");
     let cards = server.alice().get("/hux/v1/capabilities").expect(200)["cards"].clone();
     assert_eq!(column(cards.as_array().unwrap(), "/enabled"), json!([false; 12].to_vec()));
-    for sample in samples(&server) {
+    for sample in samples(&site, &server) {
         let (reply, outcome) = audited(&server, &sample, &sample.caller);
         let Descriptor { action, method, path, card, .. } = sample.descriptor;
         if sample.is_hux() && action != "capabilities.get" {
@@ -246,14 +269,21 @@ fn cards_are_off_by_default_and_gate_only_their_own_routes() {
 fn each_command_repeats_under_its_key_without_effect() {
     let site = Site::new();
     let server = site.serve();
-    for sample in samples(&server).iter().filter(|sample| sample.descriptor.method != Method::Get) {
-        let (mut first, repeat) =
-            (sample.send(&sample.caller.keyed("k")).json, sample.send(&sample.caller.keyed("k")));
-        let records = server.records(&format!("correlation_id={}", repeat.header("x-correlation-id")));
-        assert_eq!((repeat.status, column(&records, "/family")), (200, json!(["audit"])));
+    let mut seen = 0;
+    for sample in samples(&site, &server).iter().filter(|sample| sample.descriptor.method != Method::Get) {
+        let (mut first, repeat) = (
+            sample.send(&sample.caller.keyed("k")).json,
+            sample.send(&sample.caller.keyed("k").with("X-Correlation-Id", "repeat")),
+        );
+        let records = server.records("correlation_id=repeat");
+        let records = &records[std::mem::replace(&mut seen, records.len())..];
+        assert_eq!((repeat.status, column(records, "/family")), (200, json!(["audit"])));
         // A secret is shown once, a verdict says that it is a repeat, and a replay reports on the log as it is now.
         first.as_object_mut().unwrap().remove("key");
         first.get_mut("replayed").into_iter().for_each(|replayed| *replayed = json!(true));
+        for per_call in ["request_id", "correlation_id"].into_iter().filter(|_| sample.descriptor.is_repo()) {
+            first[per_call] = repeat.json[per_call].clone();
+        }
         assert!(
             repeat.json == first || sample.descriptor.action == "log.replay",
             "{}",

@@ -79,13 +79,13 @@ fn whatever_was_delivered_survives_sigkill_unchanged() {
 }
 
 #[test]
-#[ignore = "needs Node.js, and `npm ci` in tests/eventsource"]
+#[ignore = "needs Node.js, and `npm ci` in tests/node"]
 fn the_eventsource_package_gets_every_event_once_and_in_order() {
     let site = site();
     let server = site.serve();
     let (_, key) = server.issue_key(json!({"name": "node", "trust": "relay", "tenant_slot": "slot-1", "subject": ALICE, "surface": "chat"}));
     let mut node = Command::new("node")
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/eventsource/follow.mjs"))
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/follow.mjs"))
         .args([format!("{}{}/stream", server.url, events("c1")), key])
         .stdout(Stdio::piped())
         .spawn()

@@ -14,6 +14,7 @@ mod limits;
 mod readme;
 mod refusals;
 mod replay;
+mod repo;
 mod scrubbing;
 mod shapes;
 mod streams;

@@ -21,11 +21,7 @@ fn the_first_screen_posts_streams_replays_exports_and_verifies() {
     let script = blocks[1].replace(&default_address, server.address()).replace(CARGO_RUN, BINARY);
 
     let mut shell = Command::new("sh");
-    shell
-        .args(["-c", &script])
-        .current_dir(site.path(""))
-        .env_clear()
-        .env("PATH", std::env::var_os("PATH").unwrap());
+    shell.args(["-c", &script]).current_dir(site.path("")).env_clear().env("PATH", path_variable());
     let printed = Ran::of(&mut shell).ok();
     let event = &server.records("family=activity")[0]["data"]["id"];
     assert_eq!(

@@ -85,6 +85,13 @@ fn only_the_secrets_own_span_goes() {
         ("my password is §", "hunter2".into()),
         ("ALTER USER app WITH PASSWORD '§';", "hunter".into()),
         ("ENV API_KEY §", NOISE.into()),
+        ("VAULT_ADMIN_TOKEN=§", "plain".into()),
+        ("DB_PASSWORD_PROD=§", "-ab<cd".into()),
+        ("stripe_key = \"§\"", NOISE.into()),
+        ("curl -su me:§ 'https://example.com?a=1&b=2'", "hunter".into()),
+        ("curl -H Cookie:§ https://example.com && rm -rf /srv", "a=b".into()),
+        ("echo \"use password='§'\"", "hunter".into()),
+        (r#"{"name":"DB_PASSWORD","value":"§"}"#, "$Zx9!".into()),
         ("DB_PASS=§", "hunter".into()),
         ("OPENAI_KEY=§", NOISE.into()),
         ("SECRET_KEY_BASE=§", NOISE.into()),
@@ -132,6 +139,9 @@ fn ordinary_words_and_ids_are_untouched() {
         "/etc/passwd: No such file or directory; invalid api key: please check settings",
         "use the --token flag to log in; MAX_TOKEN=4096 PWD=/home/user1234 CACHE_KEY=v2",
         "http://localhost:3000?email=a@b.com; mysql -u app -p shop; the key is in the lock; tests pass: 12",
+        r#"echo "password="; rm -rf /srv/data; echo "done"; print('Password: ' + typed + ' ok')"#,
+        "const password = await hash(x); password: &str; secret_key = SecretKey::new(&bytes);",
+        "find /var/lib/mysql -print; http://[::1]:8080/@vite/client; BUILD_KEY=6286bf972ce3a1b4c5d6e7f8091a2b3c4d5e6f70",
         "-----BEGIN PUBLIC KEY----- naïve 設定",
     ] {
         assert_eq!(scrubbed(text), (text.to_owned(), 0));

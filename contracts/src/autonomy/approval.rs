@@ -88,6 +88,8 @@ pub struct ApprovalState {
     pub argument_hash: Option<ArgumentHash>,
     /// Whether the tool and arguments that are shown are exactly those that the hash is of.
     pub verified: bool,
+    /// How many parts of the request became `[redacted]`. The call has them, and the human cannot see them.
+    pub scrubbed: u64,
     pub status: ApprovalStatus,
     pub created_at: Time,
     pub expires_at: Time,

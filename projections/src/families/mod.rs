@@ -4,6 +4,7 @@ pub mod access;
 pub mod activity;
 pub mod audit;
 pub mod autonomy;
+pub mod repo;
 
 use autonomy::{budgets, runs, stops};
 use docket_contracts::autonomy::{ApprovalState, Ceiling, Policy, ReceiptState, SideEffect};
@@ -40,6 +41,23 @@ pub(crate) fn project(record: &Record, stamp: &Stamp, views: &mut dyn ViewsMut) 
         stops::RunStopped,
         budgets::UsageAdded,
         budgets::BudgetChanged,
+        repo::Happened<repo::Registered>,
+        repo::Happened<repo::HostPathSet>,
+        repo::Happened<repo::LifecycleSet>,
+        repo::Happened<repo::Observed>,
+        repo::Happened<repo::Reconciled>,
+        repo::Happened<repo::WorkIndexed>,
+        repo::Happened<repo::WorkRemoved>,
+        repo::Happened<repo::DriftDetected>,
+        repo::Happened<repo::DriftResolved>,
+        repo::Happened<repo::ApprovalRequested>,
+        repo::Happened<repo::Accepted>,
+        repo::Happened<repo::Running>,
+        repo::Happened<repo::Prepared>,
+        repo::Happened<repo::Undone>,
+        repo::Happened<repo::Applied>,
+        repo::Happened<repo::Rejected>,
+        repo::Happened<repo::Failed>,
     ];
     Ok(true)
 }

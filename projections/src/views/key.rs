@@ -5,6 +5,7 @@ use std::ops::Deref;
 use docket_contracts::Time;
 use docket_contracts::identity::Identity;
 use smallvec::SmallVec;
+use uuid::Uuid;
 
 /// The first byte of a key, which says what view it belongs to.
 #[derive(Clone, Copy)]
@@ -30,6 +31,11 @@ pub enum Space {
     ReceiptChanges,
     OwnerDaily,
     TenantDaily,
+    RepoSlug,
+    RepoCounts,
+    RepoEvents,
+    Command,
+    CommandApproval,
 
     // Only the spaces from here on can be scanned, since keeping rows in order costs time.
     KeyById = Space::FIRST_SORTED as isize,
@@ -39,6 +45,12 @@ pub enum Space {
     RunsListed,
     RunChildren,
     SideEffects,
+    Repos,
+    Work,
+    WorkByUuid,
+    Findings,
+    CommandsListed,
+    CommandsQueued,
 }
 
 impl Space {
@@ -111,6 +123,12 @@ impl KeyPart for bool {
 impl KeyPart for Time {
     fn append_to(&self, key: &mut Key) {
         self.millis.abs_diff(i64::MIN).append_to(key);
+    }
+}
+
+impl KeyPart for Uuid {
+    fn append_to(&self, key: &mut Key) {
+        self.as_bytes().append_to(key);
     }
 }
 

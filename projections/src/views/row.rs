@@ -30,6 +30,16 @@ impl<Value: Serialize + DeserializeOwned> Row<Value> {
         Ok(())
     }
 
+    pub(crate) fn change(
+        &self,
+        views: &mut dyn ViewsMut,
+        change: impl FnOnce(&mut Value),
+    ) -> Result<(), ViewError> {
+        let mut value = self.require(views)?;
+        change(&mut value);
+        self.put(views, &value)
+    }
+
     pub(crate) fn remove(&self, views: &mut dyn ViewsMut) {
         views.set(&self.0, None);
     }

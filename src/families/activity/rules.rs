@@ -49,14 +49,13 @@ impl Draft {
         let redaction =
             Json::object([("dropped", dropped), ("scrubbed", Json::Number(scrubbed.to_string().into()))]);
 
-        let mut content = Vec::with_capacity(512);
-        Json::object([
+        let content = Json::object([
             ("summary", summary),
             ("detail", detail),
             ("evidence", evidence),
             ("redaction", redaction),
         ])
-        .write(&mut content);
+        .to_bytes();
         let correlation_id = event.correlation_id.filter(|_| !caller.correlated_by_header);
         Ok(Self { kind: event.kind, turn: event.turn, run_id: event.run_id, correlation_id, content })
     }

@@ -43,6 +43,7 @@ impl Operation for DecideApproval {
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {
         let mut approval = approvals::find(decision, &self.id)?;
+        decision.caller.author.join(&approval.state.correlation_id);
         let ApprovalState { status, revision, .. } = approval.state;
         decision.check_revision(revision)?;
         if status != ApprovalStatus::Pending {

@@ -1,6 +1,6 @@
 use docket_contracts::activity::ServerKind;
 use docket_contracts::autonomy::{
-    Amounts, ApprovalStatus, MAX_CALL_PATHS, Meter, NewCall, OfRun, Reason, SideEffect, Verdict,
+    Amounts, ApprovalStatus, MAX_CALL_PATHS, Meter, NewCall, OfRun, Reason, Verdict,
 };
 use docket_contracts::cards::Card;
 use docket_contracts::{Code, Error, Id};
@@ -72,9 +72,25 @@ impl Operation for Gate {
                 .then(|| standing.charge(Amounts { tool_calls: 1, delegations, ..Amounts::default() })),
         };
         decision.append(&judged, Extras::default())?;
+        let author = &decision.caller.author;
         match approval {
-            Some(approval) if verdict.proceed => self.use_up(approval, decision)?,
-            _ if self.external => self.announce(ServerKind::SideEffectBlocked, &verdict, decision)?,
+            Some(approval) if verdict.proceed => {
+                approvals::use_up(decision.transaction, author, approval, judged.tool_call_id)?
+            }
+            _ if self.external => {
+                let CallJudged { run_id, capability, argument_hash, tool_call_id, approval_id, .. } = judged;
+                let detail = json!({
+                    "capability": capability, "argument_hash": argument_hash, "tool_call_id": tool_call_id,
+                    "reason": reason, "approval_id": approval_id,
+                });
+                activity::announce(
+                    decision.transaction,
+                    author,
+                    (&self.call.conversation_id, &run_id),
+                    ServerKind::SideEffectBlocked,
+                    detail,
+                )?;
+            }
             _ => {}
         }
         standing.report(decision).map(|()| verdict)
@@ -160,50 +176,6 @@ impl Gate {
         Ok(found
             .into_iter()
             .max_by_key(|it| (reason_for(it) == Reason::Approved, it.state.is_open(), it.position)))
-    }
-
-    fn use_up(&self, mut approval: Stored, decision: &mut Decision) -> Result<(), Error> {
-        let (state, now) = (approval.state.clone(), decision.transaction.now());
-        approval.state.used_at = Some(now);
-        approvals::revise(decision.transaction, &decision.caller.author, approval)?;
-        if !state.external {
-            return Ok(());
-        }
-        let released = SideEffect {
-            run_id: state.run_id,
-            capability: state.capability,
-            argument_hash: self.call.argument_hash.clone(),
-            tool_call_id: self.call.tool_call_id.clone(),
-            approval_id: state.id,
-            decided_by: state.decided_by.expect("an approved approval has its decider"),
-            released_at: now,
-        };
-        decision.append(&released, Extras::default())?;
-        self.announce(
-            ServerKind::SideEffectReleased,
-            &Verdict::new(Reason::Approved, Some(released.approval_id)),
-            decision,
-        )
-    }
-
-    fn announce(
-        &self,
-        kind: ServerKind,
-        Verdict { reason, approval_id, .. }: &Verdict,
-        decision: &mut Decision,
-    ) -> Result<(), Error> {
-        let NewCall { conversation_id, capability, argument_hash, tool_call_id, .. } = &self.call;
-        let detail = json!({
-            "capability": capability, "argument_hash": argument_hash, "tool_call_id": tool_call_id,
-            "reason": reason, "approval_id": approval_id,
-        });
-        activity::announce(
-            decision.transaction,
-            &decision.caller.author,
-            (conversation_id, &self.run_id),
-            kind,
-            detail,
-        )
     }
 }
 

@@ -28,7 +28,7 @@ impl Operation for GetApproval {
         Ok(Self(input.params))
     }
 
-    async fn wait(&self, caller: &Caller, reading: &Reading) {
+    async fn prepare(&mut self, caller: &Caller, reading: &Reading) {
         let (owner, ApprovalQuery { id, wait }) = (caller.identity(), &self.0);
         let is_worth_waiting_for = |it: ApprovalState| {
             it.status == ApprovalStatus::Pending && caller.admit(&it.conversation_id).is_ok()

@@ -2,6 +2,7 @@ use docket_contracts::autonomy::{Receipt, ReceiptQuery, StopOutcome};
 use docket_contracts::cards::Card;
 use docket_contracts::identity::Trust;
 use docket_contracts::{Code, Error};
+use docket_projections::autonomy::runs::{lineage, run};
 use docket_projections::autonomy::stops::{receipt, receipt_changes};
 
 use super::rules::runs;
@@ -29,12 +30,15 @@ impl Operation for GetReceipt {
         Ok(Self(input.params))
     }
 
-    async fn wait(&self, caller: &Caller, reading: &Reading) {
+    async fn prepare(&mut self, caller: &Caller, reading: &Reading) {
         let (owner, ReceiptQuery { id, wait, after_revision }) = (caller.identity(), &self.0);
         // A gateway must hear at once of a stop that came between two of its polls.
         let mut seen = after_revision.or((owner.trust == Trust::Worker).then_some(0));
         let is_time = |views: &dyn Views| {
             let state = receipt(owner, id).get(views)?.map(|receipt| receipt.state);
+            if state.is_none() && run(owner, id).get(views)?.is_some_and(|run| run.stopped) {
+                return Ok(true);
+            }
             let revision = state.as_ref().map_or(0, |state| state.revision);
             Ok(revision > *seen.get_or_insert(revision)
                 || state.is_some_and(|it| it.outcome != StopOutcome::FailedToCancel))
@@ -43,14 +47,13 @@ impl Operation for GetReceipt {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {
-        let run = runs::find(decision, &self.0.id)?;
-        let receipt = receipt(&run.identity, &run.id).get(decision.views())?;
-        let why = if run.stopped {
-            "it was stopped with an ancestor, which has one"
-        } else {
-            "nobody has stopped it"
-        };
-        Ok(receipt.ok_or_else(|| Code::NotFound.because(format!("the run has no receipt: {why}")))?.position)
+        // A run that was stopped with an ancestor shares that one's receipt.
+        for run in lineage(decision.views(), runs::find(decision, &self.0.id)?)? {
+            if let Some(receipt) = receipt(&run.identity, &run.id).get(decision.views())? {
+                return decision.caller.admit(&run.conversation_id).map(|()| receipt.position);
+            }
+        }
+        Err(Code::NotFound.because("the run has no receipt: nobody has stopped it"))
     }
 
     async fn present(position: u64, reading: Reading) -> Result<Self::Reply, Error> {

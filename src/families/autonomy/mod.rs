@@ -32,6 +32,7 @@ pub use put_ceiling::PutCeiling;
 pub use put_policy::PutPolicy;
 pub use report_usage::ReportUsage;
 pub use request_approval::RequestApproval;
-pub use rules::approvals::expire_due;
+pub use rules::approvals;
+pub use rules::request::Request;
 pub use stop::StopRun;
 pub use stream_approvals::StreamApprovals;

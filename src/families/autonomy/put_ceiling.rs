@@ -37,7 +37,7 @@ impl Operation for PutCeiling {
             return Err(Code::Unprocessable
                 .at(&format!("grants[{index}].decision"), "a ceiling cannot allow, only ask or deny"));
         }
-        Ok(Self { tenant_slot: params.slot, terms: terms::checked(body, &json, None)? })
+        Ok(Self { terms: terms::checked(body, &json, (&params.slot, None))?, tenant_slot: params.slot })
     }
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {

@@ -32,7 +32,10 @@ impl Operation for PutPolicy {
 
     fn validate(Input { caller, params, body, json, .. }: Input<Self>) -> Result<Self, Error> {
         policies::admit(caller, &params.scope)?;
-        Ok(Self { scope: params.scope, terms: terms::checked(body, &json, Some(caller.identity()))? })
+        Ok(Self {
+            terms: terms::checked(body, &json, (&params.scope, Some(caller.identity())))?,
+            scope: params.scope,
+        })
     }
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {

@@ -40,11 +40,7 @@ impl Operation for StopRun {
     fn validate(Input { caller, params, body, .. }: Input<Self>) -> Result<Self, Error> {
         caller.admit(&body.conversation_id)?;
         let content = body.reason.map(|reason| {
-            let (mut written, mut content) =
-                (Json::object([("reason", Json::String(reason.into()))]), Vec::new());
-            scrub::value(&mut written);
-            written.write(&mut content);
-            content
+            Json::object([("reason", Json::String(scrub::cleaned(&reason).into()))]).to_bytes()
         });
         let vouched = caller.identity().trust == Trust::Worker && body.process_registry_empty == Some(true);
         Ok(Self { run_id: params.id, conversation_id: body.conversation_id, vouched, content })
@@ -72,8 +68,14 @@ impl Operation for StopRun {
                     return Ok(position);
                 }
                 let (identity, revision) = (decision.caller.identity().clone(), state.revision + 1);
-                let state =
-                    ReceiptState { revision, identity, outcome, process_registry_empty: true, ..state };
+                let state = ReceiptState {
+                    revision,
+                    identity,
+                    outcome,
+                    process_registry_empty: true,
+                    side_effects: self.released(decision)?,
+                    ..state
+                };
                 Snapshot { state, content_at }
             }
         };
@@ -101,17 +103,23 @@ impl Operation for StopRun {
 }
 
 impl StopRun {
+    /// Found anew for each revision, since a run may have been placed under this one meanwhile.
+    fn released(&self, decision: &Decision) -> Result<Vec<SideEffect>, Error> {
+        let mut released = Vec::new();
+        for run_id in runs::tree(decision, &self.run_id)? {
+            released.extend(side_effects(decision.caller.identity(), &run_id).all(decision.views())?);
+        }
+        released.sort_unstable_by_key(|(position, _)| *position);
+        Ok(released.into_iter().map(|(_, effect)| effect).collect())
+    }
+
     fn first_receipt(
         &self,
         outcome: StopOutcome,
         decision: &mut Decision,
     ) -> Result<Snapshot<ReceiptState>, Error> {
         runs::close_tree(decision, &self.run_id)?;
-        let (owner, mut released) = (decision.caller.identity(), Vec::<(u64, SideEffect)>::new());
-        for run_id in runs::tree(decision, &self.run_id)? {
-            released.extend(side_effects(owner, &run_id).all(decision.views())?);
-        }
-        released.sort_unstable_by_key(|(position, _)| *position);
+        let owner = decision.caller.identity();
         let state = ReceiptState {
             schema: Default::default(),
             id: decision.transaction.new_id("rcpt"),
@@ -123,7 +131,7 @@ impl StopRun {
             process_registry_empty: self.vouched,
             requested_by: owner.clone(),
             requested_at: decision.transaction.now(),
-            side_effects: released.into_iter().map(|(_, effect)| effect).collect(),
+            side_effects: self.released(decision)?,
         };
         Ok(Snapshot { state, content_at: None })
     }

@@ -7,9 +7,6 @@ use serde_json::json;
 use super::rules;
 use crate::operation::*;
 
-/// Bounds the work for a page when several filters rarely agree; it may then be short, with a `next`.
-const MOST_STEPS: usize = 1000;
-
 pub struct ListRecords(LogQuery);
 
 pub struct Listed {
@@ -41,21 +38,10 @@ impl Operation for ListRecords {
     }
 
     async fn present(
-        Listed { mut cursor, limit, position }: Listed,
+        Listed { cursor, limit, position }: Listed,
         reading: Reading,
     ) -> Result<Self::Reply, Error> {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
-        for _ in 0..MOST_STEPS {
-            for (_, entry) in cursor.step(reading.store(), position, limit - entries.len()).await? {
-                bytes += entry.size();
-                entries.push(entry);
-            }
-            if cursor.caught_up || entries.len() == limit || bytes >= PAGE_BYTES {
-                break;
-            }
-            tokio::task::yield_now().await;
-        }
-        let next = (!cursor.caught_up).then_some(cursor.passed);
+        let (entries, next) = cursor.page(reading.store(), position, limit).await?;
         reading.list(&entries, rules::RENDER, json!({"next": next, "position": position})).await
     }
 }

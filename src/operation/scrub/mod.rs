@@ -72,6 +72,17 @@ pub fn text(text: &mut Cow<str>) -> u64 {
     count
 }
 
+pub fn names_a_secret(name: &str) -> bool {
+    Secrecy::of(name.as_bytes()).is_some()
+}
+
+/// A scrubbed copy.
+pub fn cleaned(written: &str) -> String {
+    let mut written = written.into();
+    text(&mut written);
+    written.into()
+}
+
 /// Scrubs every string and key in a value, and gives how many secrets it had.
 pub fn value(value: &mut Json) -> u64 {
     walk(value, None)
@@ -127,7 +138,10 @@ fn members_of(members: &mut [Member], secrecy: Option<Secrecy>) -> u64 {
     let (mut in_values, mut in_keys) = (0, 0);
     for (key, value) in members.iter_mut() {
         // These describe a secret, as in a schema, and are not one.
-        let inherited = secrecy.filter(|_| !matches!(&**key, "type" | "format" | "title" | "description"));
+        let inherited = secrecy.filter(|_| {
+            !matches!(&**key, "type" | "format" | "title" | "description" | "name")
+                && !matches!(value, Json::Number(_))
+        });
         let labelled = label.filter(|_| key.eq_ignore_ascii_case("value"));
         in_values += walk(value, Secrecy::of(key.as_bytes()).or(labelled).or(inherited));
         in_keys += text(key);

@@ -7,7 +7,11 @@ use regex::bytes::Regex;
 use super::compile;
 
 /// How every name of a secret ends.
-pub const ENDINGS: &str = r"(?:pass(?:word|wd|phrase)?|pwd|secret(?:_?string|_key_base)?|token|key|credential|authorization|cookie|sig(?:nature)?)s?";
+pub const ENDINGS: &str = r"(?:pass(?:word|wd|phrase)?|pwd|secret(?:_?string|_key_base)?|token|key|credential|auth(?:orization)?|cookie|sig(?:nature)?)s?";
+
+/// What may follow that, as in `DB_PASSWORD_PROD` or `API_KEY_2`.
+pub const SUFFIX: &str =
+    r"(?:[_-]?[0-9]{1,2}|[_-](?:prod(?:uction)?|staging|dev|test|ci|old|new|data|confirmation))?";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Secrecy {
@@ -29,10 +33,8 @@ pub enum Secrecy {
 /// The first that matches holds.
 static KINDS: LazyLock<Vec<(Regex, Option<Secrecy>)>> = LazyLock::new(|| {
     [
-        (
-            r"(?i)(?:page|next|cursor|continuation|eos|bos|pad|unk|stop|max|min|first|last|per)_?tokens?$",
-            None,
-        ),
+        (r"(?i)(?:\b|_)(?:(?:next)?page|next|cursor|continuation|eos|bos|pad|unk|stop|max|min|first|last|per)_?tokens?$", None),
+(r"(?i)(?:idempotency|dedupe|cache|public|sort|partition|primary|foreign|object)[_-]?key$", None),
         (r"(?i)pass(?:word|wd|phrase)s?$", Some(Secrecy::Password)),
         (
             r"(?i)(?:api|secret|access|private|account|encryption|signing|master)[_ -]?keys?$",
@@ -49,7 +51,7 @@ static KINDS: LazyLock<Vec<(Regex, Option<Secrecy>)>> = LazyLock::new(|| {
             r"(?i)(?:secret(?:s|_?string|_key_base)?|token|credentials?|(?:\b|_)(?:pass|pwd))$",
             Some(Secrecy::Likely),
         ),
-        (r"_KEY$|^sig$|(?i:amz-signature)$", Some(Secrecy::Possible)),
+        (r"(?i)key$|^sig$|amz-signature$|^_?auth$", Some(Secrecy::Possible)),
     ]
     .map(|(pattern, secrecy)| (compile(pattern), secrecy))
     .into()
@@ -57,10 +59,11 @@ static KINDS: LazyLock<Vec<(Regex, Option<Secrecy>)>> = LazyLock::new(|| {
 
 impl Secrecy {
     pub fn of(name: &[u8]) -> Option<Self> {
-        static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i){ENDINGS}$")));
+        static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i)({ENDINGS}){SUFFIX}$")));
         if !ANY.is_match(name) {
             return None;
         }
+        let name = &name[..ANY.captures(name)?.get(1)?.end()];
         KINDS.iter().find(|(pattern, _)| pattern.is_match(name))?.1
     }
 }

@@ -17,6 +17,8 @@ const TOKENS: &[&str] = &[
     r"x(?:ox[abeoprs]|app)-[A-Za-z0-9-]{10,}",
     r"[sr]k_(?:live|test)_[A-Za-z0-9]{10,}",
     r"(?:whsec|hf|npm|gsk|dkt|do[opr]_v1)_[A-Za-z0-9]{30,}",
+    r"xai-[A-Za-z0-9]{30,}",
+    r"AGE-SECRET-KEY-1[A-Z0-9]{30,}",
     r"pypi-AgE[\w-]{30,}",
     r"AIza[\w-]{30,}",
     r"(?:ya29\.|GOCSPX-|hv[sb]\.)[\w-]{20,}",
@@ -27,7 +29,7 @@ const TOKENS: &[&str] = &[
 const START: &str = r"(?:\b|_|\\[nrt]|%[0-9A-Fa-f]{2}|\[[0-9;]{0,12}m)";
 
 /// The rest of a command, over continued lines.
-const ARGUMENTS: &str = r"(?:[^\n|;&]|\\\r?\n)*?";
+const ARGUMENTS: &str = r"(?:[^\n|;&]|&\w|\\\r?\n)*?";
 
 pub struct Shape {
     /// The first group that takes part is the secret.
@@ -58,15 +60,15 @@ pub static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
         (format!(r"({begin}(?:(?:\s|\\[nr])+[A-Za-z0-9+/=]{{16,}})+)"), always),
         (r"hooks\.slack\.com/services/([\w/]{20,})".into(), always),
         (r"(?i)\bbearer[ \t]+([\w.~+/=-]{7,}[\w=])".into(), looks_random),
-        (r#"://[^\s:/"]*:(?:([^\s/"]+)@|([^\s"@]+)@)"#.into(), is_not_a_port),
+        (r#"://[^\s:/"\[]*:(?:([^\s/"]+)@|([^\s"@]+)@)"#.into(), is_not_a_port),
         (r"://([A-Za-z0-9_-]{20,}):?@".into(), looks_random),
         (
             format!(
-                r#"\bcurl\b{ARGUMENTS}\s(?:-u|--user)[ =]["']?(?:[^\s:"']*:([^\s"'$][^\s"']*)|([^\s:"'$]+):)"#
+                r#"\bcurl\b{ARGUMENTS}\s(?:-[sSfLkv]*u ?|--user[ =])["']?(?:[^\s:"']*:([^\s"'$][^\s"']*)|([^\s:"'$]+):)"#
             ),
             always,
         ),
-        (format!(r"\b(?:mysql|mariadb)\w*{ARGUMENTS}\s-p{word}"), always),
+        (format!(r"(?m:^|[;&|($] ?|sudo )(?:mysql|mariadb)\w*{ARGUMENTS}\s-p{word}"), always),
         (format!(r"\b(?:sshpass|(?:docker|podman) login{ARGUMENTS})\s-p ?{word}"), always),
     ];
     shapes.into_iter().map(|(pattern, plausible)| Shape { pattern: compile(&pattern), plausible }).collect()

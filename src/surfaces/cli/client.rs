@@ -5,30 +5,30 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
-use docket_contracts::error::ErrorReply;
+use docket_contracts::page::Limit;
+use docket_contracts::repo::Listing;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy;
-use hyper_util::client::legacy::connect::{Connect, HttpConnector};
-use hyper_util::rt::TokioExecutor;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Global, Usage, output, read_text};
+use crate::effects;
+use crate::families::repo::Submit;
 use crate::instance::Instance;
-use crate::operation::{Media, Method};
+use crate::net::HttpClient;
+use crate::operation::{Media, Method, Operation};
 use crate::settings::Settings;
 use crate::store::{Folder, Manifest, StoreError};
 use crate::surfaces::http::Api;
 
 /// How long to wait for a server that is starting, or for another command to finish.
 const PATIENCE: Duration = Duration::from_secs(60);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
 
@@ -77,10 +77,16 @@ impl Link {
     }
 }
 
-/// The server's refusal, kept whole so that a command can look at its details.
-#[derive(Debug, thiserror::Error)]
-#[error("{} ({}, correlation id {})", .0.message, .0.code, .0.correlation_id)]
-pub struct Refused(pub ErrorReply);
+/// The server's refusal, in what the errors of both contracts have in common.
+#[derive(Debug, Deserialize, thiserror::Error)]
+#[error("{} ({code}, correlation id {correlation_id})", output::plain(message))]
+pub struct Refused {
+    #[serde(skip)]
+    pub status: StatusCode,
+    code: String,
+    message: String,
+    correlation_id: String,
+}
 
 pub struct Client {
     pub link: Link,
@@ -121,23 +127,60 @@ impl Client {
         };
         let (status, chunks) = match &self.link {
             Link::Server(url) => {
-                let sent = over_network(request(&format!("{url}{path}"))?).await;
-                sent.with_context(|| format!("cannot reach the server at {url}"))?
+                let sent = HttpClient::to(url)?.send(request(&format!("{url}{path}"))?).await;
+                split(sent.with_context(|| format!("cannot reach the server at {url}"))?)
             }
             Link::InProcess(instance) => {
-                let response = Api::new(instance.pipeline.clone()).handle(request(path)?).await;
+                let (api, request, mut response) =
+                    (Api::new(instance.pipeline.clone()), request(path)?, None);
+                let answer = async { response = Some(api.handle(request).await) };
+                // With no server, a repo command is run here; nothing else sets an effect off.
+                match path == Submit::DESCRIPTOR.path {
+                    true => effects::repo::run_until(&instance.pipeline.services, false, answer).await,
+                    false => answer.await,
+                }
                 instance.pipeline.record_tally();
-                split(response)
+                split(response.expect("it was awaited"))
             }
         };
         if status.is_success() {
             return Ok(chunks);
         }
-        let refusal = serde_json::from_slice(&whole(chunks).await?);
-        Err(refusal.map_or_else(
-            |_| anyhow!("the server answered {status}, and not as Docket does"),
-            |it| Refused(it).into(),
-        ))
+        let body: Value = serde_json::from_slice(&whole(chunks).await?).unwrap_or_default();
+        match Refused::deserialize(body.get("error").unwrap_or(&body)) {
+            Ok(refused) => Err(Refused { status, ..refused }.into()),
+            Err(_) => Err(anyhow!("the server answered {status}, and not as Docket does")),
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        self.call(Method::Get, path, Vec::new()).await
+    }
+
+    pub async fn get_if_there<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<T>> {
+        match self.get(path).await {
+            Err(error)
+                if error.downcast_ref().is_some_and(|it: &Refused| it.status == StatusCode::NOT_FOUND) =>
+            {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
+    }
+
+    /// The items of every page of a list.
+    pub async fn all<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        filters: impl Serialize,
+    ) -> anyhow::Result<Vec<T>> {
+        let (first, mut items, mut cursor) = (with_query(path, filters), Vec::new(), String::new());
+        loop {
+            let page: Listing<T> = self.get(&format!("{first}&limit={}&cursor={cursor}", Limit::MAX)).await?;
+            items.extend(page.items);
+            let Some(next) = page.next else { return Ok(items) };
+            cursor = next;
+        }
     }
 
     pub async fn call<T: DeserializeOwned>(
@@ -149,25 +192,6 @@ impl Client {
         let reply = whole(self.send(method, path, body).await?).await?;
         serde_json::from_slice(&reply).context("the server's reply is not what Docket sends")
     }
-}
-
-async fn over_network(request: Request<Full<Bytes>>) -> anyhow::Result<(StatusCode, Chunks)> {
-    async fn through(
-        connector: impl Connect + Clone + Send + Sync + 'static,
-        request: Request<Full<Bytes>>,
-    ) -> anyhow::Result<(StatusCode, Chunks)> {
-        Ok(split(legacy::Client::builder(TokioExecutor::new()).build(connector).request(request).await?))
-    }
-    let mut tcp = HttpConnector::new();
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    // Loading the system's certificates takes longer than a whole command over plain HTTP.
-    if request.uri().scheme_str() == Some("http") {
-        return through(tcp, request).await;
-    }
-    tcp.enforce_http(false);
-    let tls = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(rustls::crypto::aws_lc_rs::default_provider())?;
-    through(tls.https_only().enable_http1().wrap_connector(tcp), request).await
 }
 
 fn split<B>(response: Response<B>) -> (StatusCode, Chunks)

@@ -1,11 +1,9 @@
 use clap::{Args, Subcommand};
 use docket_contracts::access::{IssuedKey, Key, NewKey, Scope};
 use docket_contracts::identity::{Actor, ActorType, Subject, Surface, TenantSlot, Trust};
-use docket_contracts::page::{Limit, Page};
 use docket_contracts::{Id, Time};
-use serde_json::json;
 
-use super::client::{Client, Link, with_query};
+use super::client::{Client, Link};
 use super::{Global, output};
 use crate::families::access::{AddKey, ListKeys, RevokeKey};
 use crate::operation::{Method, Operation};
@@ -119,21 +117,9 @@ impl Add {
 }
 
 async fn list(global: &Global) -> anyhow::Result<()> {
-    let (client, mut keys, mut cursor) = (Client::connect(global).await?, Vec::new(), None);
-    loop {
-        let path = with_query(
-            ListKeys::DESCRIPTOR.path,
-            [("limit", Some(Limit::MAX.to_string())), ("cursor", cursor)],
-        );
-        let page: Page<Key> = client.call(Method::Get, &path, Vec::new()).await?;
-        keys.extend(page.items);
-        cursor = page.next;
-        if cursor.is_none() {
-            break;
-        }
-    }
+    let keys: Vec<Key> = Client::connect(global).await?.all(ListKeys::DESCRIPTOR.path, ()).await?;
     if global.json {
-        return output::json(&json!({"items": keys, "next": null}));
+        return output::items(&keys);
     }
     output::table(["ID", "NAME", "TRUST", "SCOPES", "BOUND TO", "STATE"], keys.iter().map(row))
 }

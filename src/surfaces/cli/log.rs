@@ -2,7 +2,6 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use clap::Args;
-use docket_contracts::Code;
 use docket_contracts::identity::{TenantSlot, Token};
 use docket_contracts::log::{Family, LogRecord};
 use docket_contracts::page::{Limit, Page};
@@ -64,7 +63,7 @@ impl Log {
         let mut end = None;
         loop {
             let path = format!("{}&limit={}", with_query(ListRecords::DESCRIPTOR.path, &*self), Limit::MAX);
-            let page: Page<Box<RawValue>, u64> = client.call(Method::Get, &path, Vec::new()).await?;
+            let page: Page<Box<RawValue>, u64> = client.get(&path).await?;
             let end = *end.get_or_insert(page.position);
             let mut lines = String::new();
             for record in &page.items {
@@ -86,8 +85,7 @@ impl Log {
         {
             Ok(chunks) => chunks,
             Err(error) => {
-                let lasts =
-                    |Refused(reply): &Refused| !matches!(reply.code, Code::Unavailable | Code::RateLimited);
+                let lasts = |it: &Refused| !matches!(it.status.as_u16(), 429 | 503);
                 return if error.downcast_ref().is_some_and(lasts) { Err(error) } else { Ok(()) };
             }
         };

@@ -6,8 +6,10 @@ mod key;
 mod log;
 mod output;
 mod replay;
+mod repo;
 mod serve;
 mod verify;
+mod work;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -15,7 +17,6 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
-use docket_contracts::Code;
 
 use crate::store::Folder;
 
@@ -42,6 +43,9 @@ enum Command {
     #[command(subcommand)]
     Key(key::KeyCommand),
     Log(log::Log),
+    #[command(subcommand)]
+    Repo(repo::RepoCommand),
+    Work(work::Work),
 }
 
 #[derive(Args)]
@@ -105,13 +109,15 @@ pub fn main() -> ExitCode {
         Command::Verify(verify) => block_on(verify.run(&global)),
         Command::Key(key) => block_on(key.run(&global)),
         Command::Log(log) => block_on(log.run(&global)),
+        Command::Repo(repo) => block_on(repo.run(&global)),
+        Command::Work(work) => block_on(work.run(&global)),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
             output::hint(format_args!("docket: {error:#}"));
-            if error.downcast_ref().is_some_and(|client::Refused(reply)| reply.code == Code::Unauthorized) {
+            if error.downcast_ref().is_some_and(|it: &client::Refused| it.status == 401) {
                 output::hint(
                     "the key is read from --key-file, or else DOCKET_KEY, or else keys/operator.key in the data folder",
                 );
@@ -127,5 +133,9 @@ fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result
         .with_max_level(tracing::Level::WARN)
         .without_time()
         .init();
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let done = runtime.block_on(command);
+    // A look at a checkout that hangs is not waited for.
+    runtime.shutdown_background();
+    done
 }

@@ -36,9 +36,26 @@ pub fn table<const N: usize>(
     let mut table = TabWriter::new(Vec::new());
     writeln!(table, "{}", header.join("\t"))?;
     for row in rows {
-        writeln!(table, "{}", row.join("\t"))?;
+        writeln!(table, "{}", row.map(|cell| plain(&cell)).join("\t"))?;
     }
     bytes(&table.into_inner()?)
+}
+
+pub fn items(items: &[impl Serialize]) -> anyhow::Result<()> {
+    line(format_args!(r#"{{"items":{},"next":null}}"#, serde_json::to_string(items)?))
+}
+
+pub fn fields(fields: Vec<(String, String)>) -> anyhow::Result<()> {
+    let mut table = TabWriter::new(Vec::new());
+    for (name, value) in fields {
+        writeln!(table, "{}\t{}", plain(&name), plain(&value))?;
+    }
+    bytes(&table.into_inner()?)
+}
+
+/// Other people's text on one line, with nothing in it that a terminal would act on.
+pub fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 pub fn hint(text: impl Display) {

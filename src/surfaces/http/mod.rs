@@ -69,7 +69,7 @@ impl Api {
             }));
         }
         self.observe(action, &answer, started.elapsed());
-        response::of(answer, self.pipeline.store().manifest().epoch)
+        response::of(answer, head.uri.path().starts_with("/repo/"), self.pipeline.store().manifest().epoch)
     }
 
     fn route<'a>(&'a self, method: &Method, uri: &'a Uri) -> Result<Target<'a>, Error> {
@@ -110,8 +110,8 @@ impl Api {
 
     /// A refusal from outside the pipeline.
     fn refuse(&self, error: Error) -> Response {
-        let answer = Answer { correlation_id: new_correlation_id(), result: Err(error) };
-        response::of(answer, self.pipeline.store().manifest().epoch)
+        let answer = Answer::to_a_stranger(new_correlation_id(), error);
+        response::of(answer, false, self.pipeline.store().manifest().epoch)
     }
 
     /// Logs and counts a request. No path, query or message goes in, since those can hold content.

@@ -3,6 +3,7 @@
 use docket_contracts::VERSION;
 use docket_contracts::error::ErrorReply;
 use docket_contracts::identity::{Subject, Surface, TenantSlot, Token, Trust};
+use docket_contracts::repo::{Envelope, Failure};
 use schemars::generate::{Contract, SchemaSettings};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
@@ -18,6 +19,9 @@ pub(super) fn document(catalog: &Catalog) -> Value {
         paths[path][method.as_str().to_lowercase()] = operation(entry, &mut requests, &mut replies);
     }
     let error = json!({"description": "A refusal or failure.", "content": content(Media::Json, replies.subschema_for::<ErrorReply>())});
+    let failure = enveloped(replies.subschema_for::<Failure>(), &mut replies);
+    let repo_error =
+        json!({"description": "A refusal or failure.", "content": content(Media::Json, failure)});
     // A type on both sides keeps its request schema, which is the looser.
     let mut schemas = replies.take_definitions(true);
     schemas.extend(requests.take_definitions(true));
@@ -28,7 +32,7 @@ pub(super) fn document(catalog: &Catalog) -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
-            "responses": {"Error": error},
+            "responses": {"Error": error, "RepoError": repo_error},
             "schemas": schemas,
         },
     })
@@ -42,15 +46,20 @@ fn generator(contract: Contract) -> SchemaGenerator {
 
 fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut SchemaGenerator) -> Value {
     let Entry { descriptor, media, shapes, .. } = entry;
-    let reply = |description| json!({"description": description, "content": content(*media, (shapes.reply)(replies))});
+    let mut schema = (shapes.reply)(replies);
+    if descriptor.is_repo() && *media == Media::Json {
+        schema = enveloped(schema, replies);
+    }
+    let reply = |description| json!({"description": description, "content": content(*media, schema.clone())});
     let described: &[_] = match (descriptor.creates, media) {
         (true, _) => &[("201", "Created."), ("200", "A repeat, or a change to what was there.")],
+        _ if descriptor.wrapper.is_some() => &[("200", "Applied."), ("202", "Accepted, and not yet ended.")],
         (_, Media::Events) => &[("200", "Server-sent events. The schema is that of each frame's data.")],
         _ => &[("200", "Done.")],
     };
     let statuses = described.iter().map(|(status, _)| status.to_string());
     let mut responses: Map<_, _> = statuses.zip(described.iter().map(|(_, text)| text).map(reply)).collect();
-    responses.insert("default".into(), json!({"$ref": "#/components/responses/Error"}));
+    responses.insert("default".into(), json!({"$ref": format!("#/components/responses/{}", if descriptor.is_repo() { "RepoError" } else { "Error" })}));
 
     let who = match descriptor.access {
         Access::AnyHop(_) => "Any trust may call it.".into(),
@@ -58,6 +67,7 @@ fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut Schema
         Access::Human(_) => {
             "Only a human may call it: router or relay trust, on chat, telegram or voice.".into()
         }
+        Access::ScopeOfCommand => "It needs the scope of the command's type.".into(),
         Access::Scope(scope) => format!("It needs the scope `{scope}`."),
     };
     let parameters = [parameters(entry, requests), headers(entry, requests)].concat();
@@ -65,7 +75,7 @@ fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut Schema
         "operationId": descriptor.action,
         "summary": descriptor.help,
         "description": who,
-        "tags": [descriptor.card.map_or("admin", |card| card.as_str())],
+        "tags": [descriptor.card.map_or(if descriptor.is_repo() { "repo" } else { "admin" }, |card| card.as_str())],
         "parameters": parameters,
         "responses": responses,
     });
@@ -76,6 +86,10 @@ fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut Schema
     operation
 }
 
+fn enveloped(schema: schemars::Schema, generator: &mut SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"allOf": [generator.subschema_for::<Envelope>(), schema]})
+}
+
 fn content(media: Media, schema: schemars::Schema) -> Value {
     json!({media.content_type(): {"schema": schema}})
 }
@@ -84,7 +98,8 @@ fn parameters(entry: &Entry, generator: &mut SchemaGenerator) -> Vec<Value> {
     let params = (entry.shapes.params)(generator).to_value();
     let parameter = |(name, schema): (&String, &Value)| {
         let in_path = entry.descriptor.path.contains(&format!("{{{name}}}"));
-        let required = params["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
+        let required =
+            in_path || params["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
         json!({"name": name, "in": if in_path { "path" } else { "query" }, "required": required, "schema": schema})
     };
     params["properties"].as_object().into_iter().flatten().map(parameter).collect()
@@ -112,6 +127,13 @@ fn headers(Entry { descriptor, media, .. }: &Entry, generator: &mut SchemaGenera
     }
     headers
         .extend(descriptor.if_match.map(|compared_with| header::<u64>(generator, "If-Match", compared_with)));
+    if descriptor.wrapper.is_some() {
+        headers.push(header::<String>(
+            generator,
+            "Prefer",
+            "With `respond-async`, it answers once the command is accepted.",
+        ));
+    }
     if *media == Media::Events {
         headers.push(header::<u64>(generator, "Last-Event-ID", "Resumes after this frame."));
     }

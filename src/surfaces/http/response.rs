@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use docket_contracts::{Code, Error};
+use docket_contracts::Error;
 use futures_util::{Stream, StreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
@@ -13,7 +13,7 @@ use hyper::header::{self, HeaderName, HeaderValue};
 
 use super::sse;
 use crate::operation::{Media, Payload};
-use crate::pipeline::{Answer, Pass, Success};
+use crate::pipeline::{Answer, Pass, Status, Success};
 
 pub type ResponseBody = Either<Full<Bytes>, UnsyncBoxBody<Bytes, Error>>;
 pub type Response = hyper::Response<ResponseBody>;
@@ -35,18 +35,19 @@ impl AsRef<[u8]> for Holding {
 
 pub(super) fn status(answer: &Answer) -> StatusCode {
     match &answer.result {
-        Ok(Success { created: true, .. }) => StatusCode::CREATED,
+        Ok(Success { status: Status::Created, .. }) => StatusCode::CREATED,
+        Ok(Success { status: Status::Accepted, .. }) => StatusCode::ACCEPTED,
         Ok(_) => StatusCode::OK,
-        Err(error) => StatusCode::from_u16(error.code.status()).expect("every code has a status"),
+        Err(error) => StatusCode::from_u16(error.status()).expect("every code has a status"),
     }
 }
 
-pub(super) fn of(answer: Answer, epoch: u64) -> Response {
+pub(super) fn of(answer: Answer, is_repo: bool, epoch: u64) -> Response {
     let status = status(&answer);
     let correlation_id =
         HeaderValue::from_str(&answer.correlation_id).expect("a correlation id is printable");
     let revision = answer.result.as_ref().ok().and_then(|success| success.revision);
-    let mut response = match answer.result {
+    let mut response = match if is_repo { answer.in_repo_terms() } else { answer.in_hux_terms() } {
         Ok(Success { media, payload: Payload::Whole(body), pass: None, .. }) => {
             whole(status, media.content_type(), body.into())
         }
@@ -65,7 +66,7 @@ pub(super) fn of(answer: Answer, epoch: u64) -> Response {
             });
             streamed(media, flushed_before_failing, pass)
         }
-        Err(error) => refusal(status, error, answer.correlation_id),
+        Err(body) => refusal(status, body),
     };
     let headers = response.headers_mut();
     headers.insert(const { HeaderName::from_static("x-correlation-id") }, correlation_id);
@@ -79,13 +80,12 @@ pub(super) fn whole(status: StatusCode, content_type: &'static str, body: Bytes)
     with_body(status, content_type, "no-store", Either::Left(Full::new(body)))
 }
 
-fn refusal(status: StatusCode, error: Error, correlation_id: String) -> Response {
-    let advice = match error.code {
-        Code::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),
-        Code::RateLimited | Code::Unavailable => Some((header::RETRY_AFTER, "1")),
+fn refusal(status: StatusCode, body: Vec<u8>) -> Response {
+    let advice = match status {
+        StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
         _ => None,
     };
-    let body = serde_json::to_vec(&error.into_reply(correlation_id)).expect("an error has only string keys");
     let mut response = whole(status, Media::Json.content_type(), body.into());
     response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response

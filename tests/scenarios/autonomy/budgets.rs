@@ -169,3 +169,24 @@ fn a_child_in_another_conversation_is_still_under_its_parents_limits_and_denials
         [moved.with("capability", "web_search"), moved.clone(), moved].map(|call| worker.gate(&call));
     assert_eq!(reasons, ["denied_by_policy", "allowed_by_policy", "budget_exhausted"]);
 }
+
+#[test]
+fn a_parent_that_its_child_named_first_keeps_its_own_conversation_and_its_level() {
+    let site = Site::new();
+    let server = site.serve();
+    let (worker, moved) = (server.worker(), child("a", "root").with("conversation_id", "c2"));
+    server.alice().set_policy("conversation:c1", json!({"level": "ask_first"}));
+    assert_eq!(
+        [worker.gate(&moved), worker.gate(&read("root")), worker.gate(&moved)],
+        ["allowed_by_policy", "approval_required", "approval_required"]
+    );
+}
+
+#[test]
+fn a_late_report_on_a_run_that_has_ended_uses_up_no_time() {
+    let site = Site::new();
+    let server = Embedded::at_noon(&site);
+    server.worker().tell("r1", "run.completed");
+    server.pass_seconds(3600);
+    assert_eq!(server.worker().spend("r1", 1).expect(200)["daily"]["spent"]["wall_clock_seconds"], 0);
+}

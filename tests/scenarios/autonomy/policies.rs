@@ -52,6 +52,7 @@ fn a_misspelt_or_impossible_term_is_named() {
             "grants[0].expires",
         ),
         (json!({"rules": [{"tool": "t", "capability": "shell", "extrenal": true}]}), "rules[0].extrenal"),
+        (json!({"scope": {"paths": ["/srv"]}}), "scope"),
         (json!({"level": "reckless"}), "level"),
         (json!({"budgets": {"tokens": -1}}), "budgets.tokens"),
         (json!({"budgets": {"scope": {"paths": ["/a", "relative"]}}}), "budgets.scope.paths[1]"),

@@ -97,7 +97,24 @@ fn a_stop_closes_the_whole_tree_and_lists_what_had_been_released() {
         "conflict",
         "was stopped",
     );
-    worker.get("/hux/v1/runs/b/receipt").refused(404, "not_found", "stopped with an ancestor");
+    assert_eq!(
+        worker.get("/hux/v1/runs/b/receipt?wait=3600").expect(200),
+        receipt,
+        "a child's gateway hears of it too"
+    );
+}
+
+#[test]
+fn a_final_receipt_has_the_releases_of_runs_that_were_placed_under_it_late() {
+    let site = Site::new();
+    let server = site.serve();
+    let (alice, worker, call) =
+        (server.alice(), server.worker(), Call::external("grandchild", "x").with("parent_run_id", "child"));
+    alice.approve(&call, "once");
+    worker.gate(&call);
+    assert_eq!(alice.stop("root", false).expect(201)["side_effects"], json!([]));
+    worker.gate(&Call::local("child", "shell").with("parent_run_id", "root"));
+    assert_eq!(worker.stop("root", true).expect(200)["side_effects"][0]["run_id"], "grandchild");
 }
 
 #[test]

@@ -15,6 +15,10 @@ pub use site::{BINARY, Ran, Server, Site};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+pub fn path_variable() -> String {
+    std::env::var("PATH").unwrap()
+}
+
 pub fn events(conversation: &str) -> String {
     format!("/hux/v1/conversations/{conversation}/events")
 }

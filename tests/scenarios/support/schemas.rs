@@ -29,6 +29,9 @@ pub fn assert_fits(schema: &str, value: &Value) {
 
 /// The value, and each item if it is a list, if it names a schema.
 pub fn assert_records_fit(value: &Value) {
+    if value.get("api_version").is_some() {
+        assert_fits("repo.envelope.v0", value);
+    }
     for record in value["items"].as_array().into_iter().flatten().chain([value]) {
         if let Some(schema) = record["schema"].as_str() {
             assert_fits(schema, record);

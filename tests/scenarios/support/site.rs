@@ -6,7 +6,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{ALICE, Caller, Value, eventually};
+use super::{ALICE, Caller, Value, eventually, path_variable};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_docket");
 
@@ -35,7 +35,12 @@ impl Site {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(BINARY);
-        command.args(arguments.split_whitespace()).current_dir(&self.0).env_clear().stdin(Stdio::null());
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(&self.0)
+            .env_clear()
+            .env("PATH", path_variable())
+            .stdin(Stdio::null());
         command
     }
 

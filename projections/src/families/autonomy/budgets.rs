@@ -35,7 +35,8 @@ impl runs::RunState {
     pub fn uncharged_seconds(&self, now: Time) -> (u64, Time) {
         let from = self.clock_charged_until.max(now.start_of_day());
         let seconds = now.seconds_since(from);
-        (seconds, from.plus_seconds(seconds))
+        // A report that comes long after the end is not running time.
+        (if self.ended.is_some() || self.stopped { 0 } else { seconds }, from.plus_seconds(seconds))
     }
 }
 

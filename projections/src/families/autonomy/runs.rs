@@ -22,6 +22,8 @@ pub struct RunState {
     pub position: u64,
     pub started_at: Time,
 
+    /// Whether only a child has named it, so that its conversation is a guess.
+    pub by_hearsay: bool,
     /// Whether its first gate call has come, which fixes its parent.
     pub placed: bool,
     pub parent: Option<Id>,
@@ -126,6 +128,9 @@ pub(crate) fn observe(
     views: &mut dyn ViewsMut,
 ) -> Result<(), ViewError> {
     match run(stamp.owner()?, run_id).get(views)? {
+        Some(run) if run.by_hearsay && !run.stopped => change(stamp, run_id, views, |run| {
+            (run.conversation_id, run.by_hearsay, run.ended) = (conversation_id.clone(), false, ended)
+        }),
         // Another conversation has no say over it, and an end that follows a stop is the stop's doing.
         Some(run) if run.conversation_id != *conversation_id || run.stopped => Ok(()),
         Some(_) => change(stamp, run_id, views, |run| run.ended = ended),
@@ -134,6 +139,7 @@ pub(crate) fn observe(
                 run_id: run_id.clone(),
                 conversation_id: conversation_id.clone(),
                 started_at: stamp.at,
+                by_hearsay: false,
             };
             seen.add(stamp, ended, views)
         }
@@ -145,6 +151,8 @@ pub struct RunSeen {
     pub run_id: Id,
     pub conversation_id: Id,
     pub started_at: Time,
+    /// Whether it was only named as a parent.
+    pub by_hearsay: bool,
 }
 
 impl RunSeen {
@@ -162,6 +170,7 @@ impl RunSeen {
             conversation_id: self.conversation_id.clone(),
             position: stamp.position,
             started_at: self.started_at,
+            by_hearsay: self.by_hearsay,
             placed: false,
             parent: None,
             height: 0,
@@ -186,7 +195,12 @@ impl Event for RunSeen {
     const TYPE: &str = "run.seen";
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
-        self.add(stamp, None, views)
+        if run(stamp.owner()?, &self.run_id).get(views)?.is_none() {
+            return self.add(stamp, None, views);
+        }
+        change(stamp, &self.run_id, views, |run| {
+            (run.conversation_id, run.by_hearsay) = (self.conversation_id.clone(), false)
+        })
     }
 }
 
@@ -269,9 +283,9 @@ impl Event for CallJudged {
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
         let Some(charge) = &self.charge else { return Ok(()) };
+        charge.project(stamp, views)?;
         // A run that makes calls has not ended, whatever was said before.
-        change(stamp, &self.run_id, views, |run| run.ended = None)?;
-        charge.project(stamp, views)
+        change(stamp, &self.run_id, views, |run| run.ended = None)
     }
 }
 

@@ -14,7 +14,7 @@ pub fn receipt(owner: &Identity, run_id: &str) -> Row<Latest<ReceiptState>> {
     Row::at(Space::Receipt, (owner, run_id))
 }
 
-/// Each revision of a run's receipt.
+/// The closing of a run's gate, and each revision of its receipt.
 pub fn receipt_changes(owner: &Identity, run_id: &str) -> List {
     List::at(Space::ReceiptChanges, (owner, run_id))
 }
@@ -30,6 +30,7 @@ impl Event for RunStopped {
     const TYPE: &str = "run.stopped";
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
+        receipt_changes(stamp.owner()?, &self.run_id).push(views, stamp.position)?;
         runs::change(stamp, &self.run_id, views, |run| run.stopped = true)
     }
 }

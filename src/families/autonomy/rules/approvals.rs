@@ -1,8 +1,8 @@
 //! How an approval moves from one state to the next.
 
 use docket_contracts::activity::ServerKind;
-use docket_contracts::autonomy::{ApprovalState, ApprovalStatus};
-use docket_contracts::identity::Identity;
+use docket_contracts::autonomy::{ApprovalState, ApprovalStatus, SideEffect};
+use docket_contracts::identity::{Identity, Token};
 use docket_contracts::{Code, Error};
 use docket_projections::autonomy::approvals;
 use docket_projections::{Latest, Snapshot};
@@ -49,7 +49,7 @@ pub fn expire_due(transaction: &mut Transaction) -> Result<bool, Error> {
 }
 
 /// Appends an approval's next revision, and gives its position.
-pub fn revise(
+fn revise(
     transaction: &mut Transaction,
     author: &Author,
     Latest { mut state, content_at, .. }: Stored,
@@ -77,4 +77,38 @@ pub fn resolve(
         detail,
     )?;
     Ok(position)
+}
+
+/// Uses an approved approval up. If it was asked as external, that is a release.
+pub fn use_up(
+    transaction: &mut Transaction,
+    author: &Author,
+    mut approval: Stored,
+    tool_call_id: Option<Token>,
+) -> Result<(), Error> {
+    let (state, now) = (approval.state.clone(), transaction.now());
+    approval.state.used_at = Some(now);
+    revise(transaction, author, approval)?;
+    if !state.external {
+        return Ok(());
+    }
+    let released = SideEffect {
+        run_id: state.run_id,
+        capability: state.capability,
+        argument_hash: state.argument_hash.expect("it was found by its hash"),
+        tool_call_id,
+        approval_id: state.id,
+        decided_by: state.decided_by.expect("an approved approval has its decider"),
+        released_at: now,
+    };
+    transaction.append(author, &released, Extras::default())?;
+    let SideEffect { run_id, capability, argument_hash, tool_call_id, approval_id, .. } = released;
+    let detail = json!({"approval_id": approval_id, "capability": capability, "argument_hash": argument_hash, "tool_call_id": tool_call_id});
+    activity::announce(
+        transaction,
+        author,
+        (&state.conversation_id, &run_id),
+        ServerKind::SideEffectReleased,
+        detail,
+    )
 }

@@ -1,6 +1,6 @@
 //! Paths, compared by component. It goes by their text alone: the files are on the agent's machine.
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AbsolutePath<'a>(Vec<&'a str>);
 
 impl<'a> AbsolutePath<'a> {
@@ -17,14 +17,19 @@ impl<'a> AbsolutePath<'a> {
         Some(Self(components))
     }
 
+    /// The folders are sorted and none is inside another, so only the one just before it can hold it.
     fn is_in_any(&self, folders: &[Self]) -> bool {
-        folders.iter().any(|folder| self.0.starts_with(&folder.0))
+        folders[..folders.partition_point(|folder| folder <= self)]
+            .last()
+            .is_some_and(|folder| self.0.starts_with(&folder.0))
     }
 }
 
 /// For each path, whether it is in one of the folders.
 fn which_within<'a>(paths: &'a [String], folders: &'a [String]) -> impl Iterator<Item = bool> {
-    let folders: Vec<_> = folders.iter().filter_map(|folder| AbsolutePath::parse(folder)).collect();
+    let mut folders: Vec<_> = folders.iter().filter_map(|folder| AbsolutePath::parse(folder)).collect();
+    folders.sort_unstable();
+    folders.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
     paths.iter().map(move |path| AbsolutePath::parse(path).is_some_and(|path| path.is_in_any(&folders)))
 }
 

@@ -4,5 +4,6 @@ pub mod approvals;
 pub mod budget;
 pub mod folders;
 pub mod policies;
+pub mod request;
 pub mod runs;
 pub mod terms;

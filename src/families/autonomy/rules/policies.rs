@@ -15,8 +15,6 @@ use crate::store::Extras;
 pub struct Layer {
     /// None for the tenant's ceiling.
     pub scope: Option<PolicyScope>,
-    /// Whether it is over the run's own conversation, and not only an ancestor's.
-    is_own: bool,
     pub terms: Option<Terms>,
 }
 
@@ -24,21 +22,21 @@ pub struct Layer {
 pub struct Policies(pub Vec<Layer>);
 
 impl Policies {
-    /// An ancestor's conversation has a say too, so that no child escapes a limit or a `deny` by moving.
+    /// An ancestor's conversation has a say too, so that no child escapes its policy by moving.
     pub fn over(lineage: &[RunState], views: &dyn Views) -> Result<Self, ViewError> {
-        let RunState { identity: owner, conversation_id: own, .. } = &lineage[0];
-        let conversations = lineage
+        let (owner, mut layers) = (&lineage[0].identity, Vec::<Layer>::new());
+        for scope in lineage
             .iter()
-            .map(|run| (PolicyScope::of_conversation(&run.conversation_id), run.conversation_id == *own));
-        let mut layers: Vec<Layer> = Vec::new();
-        for (scope, is_own) in conversations.chain([(PolicyScope::global(), true)]) {
+            .map(|run| PolicyScope::of_conversation(&run.conversation_id))
+            .chain([PolicyScope::global()])
+        {
             if layers.iter().all(|layer| layer.scope.as_ref() != Some(&scope)) {
                 let terms = policies::policy(owner, &scope).get(views)?.map(|policy| policy.terms);
-                layers.push(Layer { scope: Some(scope), is_own, terms });
+                layers.push(Layer { scope: Some(scope), terms });
             }
         }
         let terms = policies::ceiling(&owner.tenant_slot).get(views)?.map(|ceiling| ceiling.terms);
-        layers.push(Layer { scope: None, is_own: false, terms });
+        layers.push(Layer { scope: None, terms });
         Ok(Self(layers))
     }
 
@@ -52,13 +50,16 @@ impl Policies {
 
     /// Whether a local call that is not denied goes through without asking.
     pub fn allows(&self, run: &RunState, capability: &Capability, now: Time) -> bool {
-        let mut own = self.0.iter().filter(|layer| layer.is_own).filter_map(|layer| layer.terms.as_ref());
-        let granted = own.clone().find_map(|terms| ruling(terms, capability, now));
-        let level = own.next().map(|terms| terms.level).unwrap_or_default();
-        let by_owner = run.allowed.contains(capability)
-            || granted.map_or(level.allows(capability), |ruling| ruling == Ruling::Allow);
-
-        let ceiling = self.0.last().and_then(|layer| layer.terms.as_ref());
+        let [conversations @ .., global, ceiling] = &self.0[..] else { return false };
+        let allows_in = |conversation: &Layer| {
+            let mut narrowest_first =
+                [conversation, global].into_iter().filter_map(|layer| layer.terms.as_ref());
+            let granted = narrowest_first.clone().find_map(|terms| ruling(terms, capability, now));
+            let level = narrowest_first.next().map(|terms| terms.level).unwrap_or_default();
+            granted.map_or(level.allows(capability), |ruling| ruling == Ruling::Allow)
+        };
+        let (by_owner, ceiling) =
+            (run.allowed.contains(capability) || conversations.iter().all(allows_in), ceiling.terms.as_ref());
         by_owner
             && ceiling.is_none_or(|terms| {
                 terms.level.allows(capability) && ruling(terms, capability, now).is_none()

@@ -18,15 +18,21 @@ pub fn find(decision: &Decision, id: &str) -> Result<RunState, Error> {
 }
 
 /// The run, which is recorded in the conversation if it is new, wherever it is.
-fn known(decision: &mut Decision, id: &Id, conversation_id: &Id) -> Result<RunState, Error> {
+fn known(
+    decision: &mut Decision,
+    id: &Id,
+    conversation_id: &Id,
+    by_hearsay: bool,
+) -> Result<RunState, Error> {
     let row = runs::run(decision.caller.identity(), id);
-    if let Some(run) = row.get(decision.views())? {
+    if let Some(run) = row.get(decision.views())?.filter(|run| by_hearsay || !run.by_hearsay) {
         return decision.caller.admit(&run.conversation_id).map(|()| run);
     }
     let seen = RunSeen {
         run_id: id.clone(),
         conversation_id: conversation_id.clone(),
         started_at: decision.transaction.now(),
+        by_hearsay,
     };
     decision.append(&seen, Extras::default())?;
     Ok(row.require(decision.views())?)
@@ -34,7 +40,7 @@ fn known(decision: &mut Decision, id: &Id, conversation_id: &Id) -> Result<RunSt
 
 /// The run, which keeps the conversation that it was first seen with.
 pub fn see(decision: &mut Decision, id: &Id, conversation_id: &Id) -> Result<RunState, Error> {
-    let run = known(decision, id, conversation_id)?;
+    let run = known(decision, id, conversation_id, false)?;
     if run.conversation_id != *conversation_id {
         let problem = format!("the run {id} belongs to the conversation {}", run.conversation_id);
         return Err(Code::Conflict.at("conversation_id", problem));
@@ -53,7 +59,7 @@ pub fn place(decision: &mut Decision, run: RunState, parent: Option<&Id>) -> Res
         _ if run.placed => return Ok(run),
         _ => {}
     }
-    let parent_run = parent.map(|parent| known(decision, parent, &run.conversation_id)).transpose()?;
+    let parent_run = parent.map(|parent| known(decision, parent, &run.conversation_id, true)).transpose()?;
     let ancestors =
         parent_run.map(|parent| runs::lineage(decision.views(), parent)).transpose()?.unwrap_or_default();
     if ancestors.iter().any(|ancestor| ancestor.id == run.id) {

@@ -22,7 +22,17 @@ const NOT_TERMS: &[&str] = &[
 ];
 
 /// Checks terms against the JSON that they were sent as, and stamps their grants.
-pub fn checked(mut terms: Terms, sent: &Json, granted_by: Option<&Identity>) -> Result<Terms, Error> {
+pub fn checked(
+    mut terms: Terms,
+    sent: &Json,
+    (scope, granted_by): (&str, Option<&Identity>),
+) -> Result<Terms, Error> {
+    for field in ["scope", "tenant_slot"] {
+        if sent.get(field).is_some_and(|sent| *sent != Json::String(scope.into())) {
+            return Err(Code::Unprocessable
+                .at(field, "it can only repeat the path's; folders go under budgets.scope"));
+        }
+    }
     if let Some(field) = unknown_field(sent) {
         return Err(Code::Unprocessable.at(&field, "a policy has no such field"));
     }
@@ -67,8 +77,7 @@ fn unknown_field(sent: &Json) -> Option<String> {
             }
         }
     }
-    let (mut text, mut unknown) = (Vec::new(), None);
-    sent.write(&mut text);
+    let (text, mut unknown) = (sent.to_bytes(), None);
     let note = |path: Path| {
         let field = name(&path).split_off(1);
         unknown = unknown.take().or(Some(field).filter(|field| !NOT_TERMS.contains(&&**field)));

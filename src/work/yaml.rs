@@ -1,0 +1,214 @@
+//! A block of YAML fields. Every value is text, so a date or a number stays as it is written.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
+
+use super::Flaw;
+
+const MAX_DEPTH: usize = 32;
+/// An alias stands only for a scalar, and a short one, so that no file can expand.
+const MAX_ALIASED_BYTES: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Node {
+    #[default]
+    Null,
+    Text(String),
+    List(Vec<Node>),
+    Map(Fields),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub key: String,
+    /// Of the key, from 1.
+    pub line: usize,
+    pub value: Node,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fields(pub Vec<Field>);
+
+impl Fields {
+    pub fn get(&self, key: &str) -> Option<&Field> {
+        self.0.iter().find(|field| field.key == key)
+    }
+
+    /// None if it is absent, empty or not text.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.value.text()
+    }
+
+    /// A list, or one text with commas.
+    pub fn list(&self, key: &str) -> Vec<&str> {
+        match self.get(key).map(|field| &field.value) {
+            Some(Node::List(items)) => items.iter().filter_map(Node::text).collect(),
+            Some(Node::Text(text)) => {
+                text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Node {
+    pub fn text(&self) -> Option<&str> {
+        let Self::Text(text) = self else { return None };
+        Some(text.trim()).filter(|text| !text.is_empty())
+    }
+}
+
+pub fn parse(text: &str) -> Result<Fields, Flaw> {
+    // The parser takes a NUL for the end of its input.
+    if let Some(at) = text.find('\0') {
+        return Err(Flaw::at(text[..at].lines().count().max(1), "it has a NUL character"));
+    }
+    if let Some(before) = text.lines().position(|line| line.starts_with("<<<<<<< ")) {
+        return Err(Flaw::at(before + 1, "it has a merge conflict that is not resolved"));
+    }
+    Reader::new(text, false).document().or_else(|_| Reader::new(&masked(text), true).document())
+}
+
+/// Stands for an ASCII character that is meant as text, while the parser would take it for syntax.
+const MASK: u32 = 0xF_0000;
+
+/// Masks what strict YAML refuses in a value whose meaning is plain: `@sam`, `Fix: login`, `[WIP] title`.
+fn masked(text: &str) -> String {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?mR)^([ \t]*(?:- +)?[\w-]+:[ \t]+|[ \t]*- +)(\S.*?)([ \t]+#.*|[ \t]*)$")
+            .expect("it is valid")
+    });
+    static SYNTAX: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[[:punct:]]|:(?:\s|$)").expect("it is valid"));
+    static IN_LIST: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\[,]\s*@").expect("it is valid"));
+    let mask = |letter: char| char::from_u32(MASK + letter as u32).expect("it is in a private plane");
+    let mask_value = |line: &Captures| {
+        let value = &line[2];
+        let is_followed_by_text = |close: char| {
+            value[1..].contains(close) && !value.ends_with([close, ',', '\\']) && line[3].trim().is_empty()
+        };
+        let is_plain = match value.as_bytes()[0] {
+            b'[' => is_followed_by_text(']'),
+            b'{' => is_followed_by_text('}'),
+            quote @ (b'"' | b'\'') => {
+                is_followed_by_text(quote.into())
+                    && value.matches(char::from(quote)).count().is_multiple_of(2)
+                    && !value.contains('\\')
+                    && !value.contains("''")
+            }
+            b'|' | b'>' | b'&' | b'!' | b'#' => false,
+            _ => true,
+        };
+        let value = match is_plain {
+            true => SYNTAX.replace_all(value, |it: &Captures| {
+                format!("{}{}", mask(it[0].as_bytes()[0].into()), &it[0][1..])
+            }),
+            false => IN_LIST.replace_all(value, |it: &Captures| it[0].replace('@', &mask('@').to_string())),
+        };
+        format!("{}{value}{}", &line[1], &line[3])
+    };
+    VALUE.replace_all(text, mask_value).into()
+}
+
+struct Reader<'a> {
+    parser: Parser<'a, saphyr_parser::StrInput<'a>>,
+    is_masked: bool,
+    anchored: HashMap<usize, String>,
+    line: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn new(text: &'a str, is_masked: bool) -> Self {
+        Self { parser: Parser::new_from_str(text), is_masked, anchored: HashMap::new(), line: 1 }
+    }
+
+    fn next(&mut self) -> Result<Event<'a>, Flaw> {
+        let flaw = |error: ScanError| {
+            Flaw::at(error.marker().line(), format!("the YAML cannot be read: {}", error.info()))
+        };
+        let (event, span) = self
+            .parser
+            .next_event()
+            .ok_or_else(|| Flaw::at(self.line, "the YAML ends early"))?
+            .map_err(flaw)?;
+        self.line = span.start.line();
+        Ok(event)
+    }
+
+    fn document(mut self) -> Result<Fields, Flaw> {
+        let mut root = Node::Null;
+        loop {
+            match self.next()? {
+                Event::StreamEnd => break,
+                Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
+                event if root == Node::Null => root = self.node(event, MAX_DEPTH)?,
+                _ => return Err(Flaw::at(self.line, "a second YAML document starts here")),
+            }
+        }
+        match root {
+            Node::Map(fields) => Ok(fields),
+            Node::Null => Ok(Fields::default()),
+            _ => Err(Flaw::at(1, "the YAML is not a set of `name: value` fields")),
+        }
+    }
+
+    fn node(&mut self, event: Event, depth_left: usize) -> Result<Node, Flaw> {
+        match event {
+            Event::Scalar(text, ScalarStyle::Plain, ..)
+                if matches!(&*text, "" | "~" | "null" | "Null" | "NULL") =>
+            {
+                Ok(Node::Null)
+            }
+            Event::Scalar(text, _, anchor, _) => {
+                let unmask = |letter: char| {
+                    (letter as u32)
+                        .checked_sub(MASK)
+                        .filter(|code| *code < 128)
+                        .map_or(letter, |code| code as u8 as char)
+                };
+                let text =
+                    if self.is_masked { text.chars().map(unmask).collect() } else { text.into_owned() };
+                if anchor != 0 && text.len() <= MAX_ALIASED_BYTES {
+                    self.anchored.insert(anchor, text.clone());
+                }
+                Ok(Node::Text(text))
+            }
+            Event::Alias(anchor) => Ok(self.anchored.get(&anchor).cloned().map_or(Node::Null, Node::Text)),
+            _ if depth_left == 0 => {
+                Err(Flaw::at(self.line, format!("the YAML is nested deeper than the limit of {MAX_DEPTH}")))
+            }
+            Event::SequenceStart(..) => self.items(depth_left - 1).map(Node::List),
+            _ => self.fields(depth_left - 1).map(Node::Map),
+        }
+    }
+
+    fn items(&mut self, depth_left: usize) -> Result<Vec<Node>, Flaw> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                Event::SequenceEnd => return Ok(items),
+                event => items.push(self.node(event, depth_left)?),
+            }
+        }
+    }
+
+    fn fields(&mut self, depth_left: usize) -> Result<Fields, Flaw> {
+        let (mut fields, mut keys) = (Vec::new(), HashSet::new());
+        loop {
+            let event = self.next()?;
+            if event == Event::MappingEnd {
+                return Ok(Fields(fields));
+            }
+            let (line, key) =
+                (self.line, self.node(event, depth_left)?.text().unwrap_or_default().to_owned());
+            if !keys.insert(key.clone()) {
+                return Err(Flaw::at(line, format!("the field `{key:.60}` is given twice")));
+            }
+            let event = self.next()?;
+            fields.push(Field { key, line, value: self.node(event, depth_left)? });
+        }
+    }
+}
