@@ -71,7 +71,7 @@ fn main() -> anyhow::Result<()> {
     if let Some(port) = options.redis_front {
         return redis::serve_front(port);
     }
-    let binary = options.docket.clone().map_or_else(docket::build, Ok)?;
+    let binary = std::path::absolute(options.docket.clone().map_or_else(docket::build, Ok)?)?;
     // One thread, since the clients share the machine with what they measure.
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         if options.parts.contains(&Part::Commands) {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
@@ -37,7 +37,9 @@ impl Checkout {
         ] {
             checkout.run("git", step.split(' '))?;
         }
-        Ok(checkout)
+        // Git reads every file that is as new as its index, until the index is written again.
+        std::thread::sleep(Duration::from_secs(1));
+        checkout.run("git", ["status"]).map(|_| checkout)
     }
 
     fn of_backlog_md(archive: &Path) -> anyhow::Result<Self> {

@@ -15,6 +15,7 @@ use std::time::Duration;
 use docket_contracts::{Code, Error};
 use docket_projections::repo::Repo;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
@@ -80,10 +81,27 @@ impl Checkouts {
             return Err(Code::Conflict
                 .because(format!("{} now leads to another repository; set the host path again", at.path)));
         }
+        Ok(self.remember(repo, checkout))
+    }
+
+    pub fn remember(&self, repo: Uuid, checkout: Checkout) -> Arc<Checkout> {
         let checkout = Arc::new(checkout);
         self.known.lock().insert(repo, checkout.clone());
-        Ok(checkout)
+        checkout
     }
+}
+
+/// Does two pieces of work at once, each of which may run Git.
+pub fn side_by_side<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> B) -> (A, B) {
+    let runtime = Handle::current();
+    std::thread::scope(|scope| {
+        let aside = scope.spawn(|| {
+            let _entered = runtime.enter();
+            aside()
+        });
+        let here = here();
+        (aside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), here)
+    })
 }
 
 fn unavailable(what: &str) -> impl Fn(std::io::Error) -> Error {

@@ -25,7 +25,8 @@ pub(super) struct Git {
 impl Git {
     /// It inherits nothing that could steer it but where programs are.
     pub fn new(options: &[&str], name: &'static str, timeout: Duration) -> Self {
-        let mut command = Command::new("git");
+        // Given a bare name and its own PATH, a child is started by a fork, which copies the server's page tables.
+        let mut command = Command::new(which::which("git").unwrap_or_else(|_| "git".into()));
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.envs([
             ("LC_ALL", "C"),

@@ -76,6 +76,9 @@ impl Folder {
         let mut entries = fs::read_dir(&self.0).at(&self.0)?.flatten();
         if entries.all(|entry| entry.path() == self.settings() || entry.file_name() == "lost+found") {
             fs::set_permissions(&self.0, Permissions::from_mode(0o700)).at(&self.0)?;
+            // It may be made inside a checkout, where `git add` must not pick up its keys.
+            let ignore = self.0.join(".gitignore");
+            private_file().open(&ignore).and_then(|mut file| file.write_all(b"*\n")).at(&ignore)?;
         }
         Ok(())
     }

@@ -87,7 +87,12 @@ fn set(
                 if text[..start + old.start].ends_with(':') { " " } else { "" },
             );
             let quote = text[old.clone()].chars().next();
-            [&text[..old.start], space, &written(value, quote), &text[old.end..]].concat()
+            // A folded value's first line may end in a comment.
+            let header = text[old.clone()].lines().next().filter(|line| line.starts_with(['>', '|']));
+            let comment =
+                header.and_then(|line| Some(&line[line.find([' ', '\t'])?..])).filter(|it| it.contains('#'));
+            [&text[..old.start], space, &written(value, quote), comment.unwrap_or_default(), &text[old.end..]]
+                .concat()
         }
         None if text.is_empty() || text.ends_with('\n') => {
             format!("{text}{indent}{key}: {}{newline}", written(value, None))
@@ -136,7 +141,7 @@ fn value_span(field: &str, value: &Node, indent: usize) -> Option<Range<usize>> 
         Node::Text(text)
             if !text.is_empty()
                 && rest.starts_with(&**text)
-                && !QUOTED.find(rest).is_some_and(|it| it.len() > text.len()) =>
+                && QUOTED.find(rest).is_none_or(|it| it.len() <= text.len()) =>
         {
             text.len()
         }

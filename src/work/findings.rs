@@ -106,7 +106,10 @@ impl<'a> Found<'a> {
     fn in_item(&mut self, item: &Item) {
         let (index, id, [_, status_line, dependencies_line]) =
             (self.index, &item.record.id, item.record.lines);
-        if item.phase == Phase::Unknown {
+        // Backlog.md gives drafts a status that no config lists.
+        let is_draft =
+            item.file.role == Role::Task(Shelf::Aside) && item.record.status.eq_ignore_ascii_case("draft");
+        if item.phase == Phase::Unknown && !is_draft {
             let known = index.vocabulary(item).names().join(", ");
             let message =
                 format!("{id} has the status {:?}, which is not one of {known}", item.record.status);
@@ -136,21 +139,21 @@ impl<'a> Found<'a> {
         let is_open = |it: &&Item| {
             matches!(it.phase, Phase::Unstarted | Phase::UnderWay | Phase::Blocked)
                 && it.file.role != Role::Task(Shelf::Aside)
+                && !it.file.is_archived_workplan()
         };
         for child in index.items.iter().filter(is_open) {
             let parent = child.record.parent_id.as_deref().and_then(|id| index.position(id));
-            // Archiving a workplan is how open work is put aside.
-            if let Some(parent) = parent.filter(|at| {
-                index.items[*at].phase == Phase::Done
-                    && !index.items[*at].record.status.eq_ignore_ascii_case("archived")
-            }) {
+            if let Some(parent) = parent.filter(|at| index.items[*at].phase == Phase::Done) {
                 open.entry(parent).or_default().push(child.record.id.clone());
             }
         }
         for (parent, children) in open {
             let parent = &index.items[parent];
-            let message =
-                format!("{} is finished, yet {} is not", parent.record.id, some_of(children.into_iter()));
+            let message = format!(
+                "{} is finished, yet has open work: {}",
+                parent.record.id,
+                some_of(children.into_iter())
+            );
             self.add(FindingRule::FinishedWithOpenTasks, parent, parent.record.lines[1], message);
         }
     }

@@ -24,6 +24,14 @@ pub struct File {
     pub parsed: WorkFile,
 }
 
+impl File {
+    /// Archiving a workplan is how its open work is put aside.
+    pub(super) fn is_archived_workplan(&self) -> bool {
+        let head = self.parsed.records.first().filter(|_| self.role == Role::Workplan);
+        head.is_some_and(|workplan| workplan.status.eq_ignore_ascii_case("archived"))
+    }
+}
+
 /// By path.
 pub type Files = BTreeMap<String, File>;
 
@@ -120,7 +128,8 @@ impl<'a> Index<'a> {
     pub fn entry(&self, item: &Item) -> WorkEntry {
         let Item { record, phase, file, .. } = item;
         let is_in_play = !matches!(file.role, Role::Task(Shelf::Aside | Shelf::Completed))
-            && !matches!(phase, Phase::Done | Phase::Dropped);
+            && !matches!(phase, Phase::Done | Phase::Dropped)
+            && !file.is_archived_workplan();
         WorkEntry {
             uuid: item.uuid,
             canonical_id: record.id.clone(),

@@ -39,18 +39,27 @@ impl Vocabulary {
         Self(kind.statuses().iter().map(status).collect())
     }
 
-    /// That of a Backlog.md folder. Where the names do not say, the first status is unstarted and the last is done.
+    /// That of a Backlog.md folder. Where the names do not say, the first status is unstarted, and the last
+    /// that neither drops nor blocks a task is done.
     pub fn of_backlog(config: Option<&Fields>) -> Self {
         let listed = config.map(|config| config.list("statuses")).filter(|listed| !listed.is_empty());
         let names = listed.unwrap_or(vec!["To Do", "In Progress", "Done"]);
-        let by_name = Self::of_workplans(WorkKind::Task);
-        let names_done = names.iter().any(|name| by_name.phase(name) == Phase::Done);
+        let known = Self::of_workplans(WorkKind::Task);
+        let drops = ["Won't Do", "Won't Fix", "Wontdo", "Wontfix", "Rejected", "Dropped", "Duplicate"]
+            .map(fold_status);
+        let by_name =
+            |name: &&str| if drops.contains(&fold_status(name)) { Phase::Dropped } else { known.phase(name) };
+        let phases: Vec<_> = names.iter().map(by_name).collect();
+        let done = phases
+            .iter()
+            .rposition(|phase| !matches!(phase, Phase::Dropped | Phase::Blocked))
+            .filter(|_| !phases.contains(&Phase::Done));
         let status = |(index, name): (usize, &&str)| Status {
             name: (*name).into(),
             folded: vec![fold_status(name)],
-            phase: match by_name.phase(name) {
+            phase: match phases[index] {
                 Phase::Unknown if index == 0 => Phase::Unstarted,
-                Phase::Unknown if index == names.len() - 1 && !names_done => Phase::Done,
+                Phase::Unknown if Some(index) == done => Phase::Done,
                 Phase::Unknown => Phase::UnderWay,
                 known => known,
             },

@@ -75,7 +75,7 @@ pub fn parse(text: &str) -> Result<Fields, Flaw> {
 /// Stands for an ASCII character that is meant as text, while the parser would take it for syntax.
 const MASK: u32 = 0xF_0000;
 
-/// Masks what strict YAML refuses in a value whose meaning is plain: `@sam`, `Fix: login`, `[WIP] title`.
+/// Masks what strict YAML refuses in a value whose meaning is plain: `@sam`, `Fix: login`, `[WIP] title`, `'Sam's'`.
 fn masked(text: &str) -> String {
     static VALUE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?mR)^([ \t]*(?:- +)?[\w-]+:[ \t]+|[ \t]*- +)(\S.*?)([ \t]+#.*|[ \t]*)$")
@@ -102,6 +102,10 @@ fn masked(text: &str) -> String {
             b'|' | b'>' | b'&' | b'!' | b'#' => false,
             _ => true,
         };
+        let in_apostrophes = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+        if let Some(words) = in_apostrophes.filter(|words| words.matches('\'').count() == 1) {
+            return format!("{}'{}'{}", &line[1], words.replace('\'', &mask('\'').to_string()), &line[3]);
+        }
         let value = match is_plain {
             true => SYNTAX.replace_all(value, |it: &Captures| {
                 format!("{}{}", mask(it[0].as_bytes()[0].into()), &it[0][1..])

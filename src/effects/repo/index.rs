@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::scribe::Scribe;
-use crate::git::{Checkout, TreeEntry};
+use crate::git::{Checkout, TreeEntry, side_by_side};
 use crate::store::Store;
 use crate::work::file::{MAX_FILE_BYTES, WorkFile};
 use crate::work::index::{File, Files, Index, finding};
@@ -118,11 +118,20 @@ impl Mirror {
             bytes += size;
             batches.last_mut().expect("one was just added").push((path, &**blob));
         }
+        let read = |files: &[(&String, &str)]| -> Result<Vec<_>, Error> {
+            let blobs = checkout.blobs(&files.iter().map(|(_, blob)| *blob).collect::<Vec<_>>())?;
+            let role = |path: &str| Role::of(path).expect("it was listed");
+            Ok(files
+                .iter()
+                .zip(blobs)
+                .map(|((path, _), bytes)| WorkFile::parse(role(path), &bytes))
+                .collect())
+        };
         for batch in batches {
-            let (paths, blobs): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-            for (path, bytes) in paths.into_iter().zip(checkout.blobs(&blobs)?) {
-                let file = self.file(path);
-                file.parsed = WorkFile::parse(file.role, &bytes);
+            let (front, back) = batch.split_at(batch.len() / 2);
+            let (front, back) = side_by_side(|| read(front), || read(back));
+            for ((path, _), parsed) in batch.iter().zip(front?.into_iter().chain(back?)) {
+                self.file(path).parsed = parsed;
                 self.tally.parsed += 1;
             }
         }
@@ -171,18 +180,17 @@ impl Mirror {
     }
 
     /// Updates the findings on uncommitted changes at or under the paths.
-    pub fn look_at_worktree(
+    pub fn note_uncommitted(
         &mut self,
         scribe: &Scribe,
-        checkout: &Checkout,
         paths: &[&str],
+        uncommitted: Vec<String>,
     ) -> Result<(), Error> {
         let asked: foldhash::HashSet<&str> = paths.iter().copied().collect();
         let covers = |path: &str| {
             asked.contains(path) || path.match_indices('/').any(|(end, _)| asked.contains(&path[..end]))
         };
-        let dirty =
-            checkout.uncommitted(paths)?.into_iter().filter(|path| covers(path) && Role::of(path).is_some());
+        let dirty = uncommitted.into_iter().filter(|path| covers(path) && Role::of(path).is_some());
         let message = "the file has changes that are not committed";
         let found = dirty
             .map(|path| finding(self.repo, FindingRule::UncommittedChange, (&path, 1), "", message.into()))
@@ -211,6 +219,11 @@ impl Mirror {
         self.tally.closed +=
             scribe.write_all(gone.into_values().map(|it| DriftResolved(Finding { open: false, ..it })))?;
         Ok(())
+    }
+
+    pub fn uncommitted_paths(&self) -> Vec<String> {
+        let found = self.open_findings().filter(|it| it.rule == FindingRule::UncommittedChange);
+        found.map(|it| it.path.clone()).collect()
     }
 
     pub fn open_findings(&self) -> impl Iterator<Item = &Finding> {

@@ -151,18 +151,20 @@ fn only<'a>(
     path: Option<&str>,
 ) -> Result<&'a Item<'a>, Error> {
     let is_meant = |item: &&Item| {
-        kind.is_none_or(|kind| item.record.kind == kind) && path.is_none_or(|path| item.path == path)
+        kind.is_none_or(|kind| item.record.kind == kind)
+            && path.is_none_or(|path| item.path == path.trim_start_matches("./"))
     };
     match index.named(name).filter(is_meant).collect::<Vec<_>>()[..] {
         [item] => Ok(item),
         [] => Err(Code::NotFound.because(format!(
-            "no {} at HEAD has the id {name:.200}",
-            kind.map_or("record", WorkKind::as_str)
+            "no {} at HEAD has the id {name:.200}{}",
+            kind.map_or("record", WorkKind::as_str),
+            path.map(|path| format!(" in {path:.200}")).unwrap_or_default()
         ))),
         ref several => {
             let paths: Vec<_> = several.iter().map(|item| item.path).collect();
             Err(Code::Conflict
-                .because(format!("{} records have the id {name:.200}", paths.len()))
+                .because(format!("{} records have the id {name:.200}, in {} and {}; change an id, or force a write to one source path", paths.len(), paths[0], paths[1]))
                 .with("paths", paths))
         }
     }

@@ -6,7 +6,7 @@ use docket_projections::repo::{Cause, Command, Happened, Payload};
 use uuid::Uuid;
 
 use crate::operation::{SYSTEM_ACTOR, new_uuid, system_author};
-use crate::store::{Author, Extras, Store};
+use crate::store::{Author, Commit, Extras, Store};
 
 /// So that a large index takes many short turns, and holds no other writer up.
 const EVENTS_PER_TURN: usize = 128;
@@ -41,14 +41,18 @@ impl<'a> Scribe<'a> {
     pub fn write_all(&self, payloads: impl IntoIterator<Item = impl Payload>) -> Result<u64, Error> {
         let events: Vec<_> =
             payloads.into_iter().map(|payload| Happened { cause: self.cause.clone(), payload }).collect();
+        let wait = |commit: Commit| pollster::block_on(commit.durable());
+        // Each turn is decided while the one before it is on its way to the disk.
+        let mut under_way = None;
         for turn in events.chunks(EVENTS_PER_TURN) {
             let ((), commit) = self.store.decide(|transaction| {
                 turn.iter().try_for_each(|event| {
                     transaction.append(&self.author, event, Extras::default()).map(drop)
                 })
             })?;
-            pollster::block_on(commit.durable())?;
+            under_way.replace(commit).map(wait).transpose()?;
         }
+        under_way.map(wait).transpose()?;
         Ok(events.len() as u64)
     }
 }

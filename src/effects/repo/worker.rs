@@ -21,7 +21,7 @@ use uuid::Uuid;
 
 use super::index::{Mirror, Tally};
 use super::scribe::Scribe;
-use crate::git::{Checkout, Head};
+use crate::git::{Checkout, Head, side_by_side};
 use crate::operation::{Services, scrub};
 use crate::work::layout::ROOTS;
 
@@ -71,9 +71,10 @@ impl Worker {
             if worker.mirror.as_ref().is_none_or(|mirror| mirror.commit.as_ref() != Some(&head.sha)) {
                 let scribe = Scribe::for_the_server(&services.store, worker.repo);
                 worker.index(&scribe, &checkout, &head, &[])?;
-                worker.mirrored(|mirror| mirror.look_at_worktree(&scribe, &checkout, &ROOTS))?;
+                let uncommitted = checkout.uncommitted(&ROOTS)?;
+                worker.mirrored(|mirror| mirror.note_uncommitted(&scribe, &ROOTS, uncommitted))?;
             }
-            Ok(())
+            worker.recheck_uncommitted(&checkout)
         };
         if Instant::now() >= self.next_look
             && let Err(error) = self.guarded(catch_up)
@@ -81,6 +82,18 @@ impl Worker {
             tracing::debug!(repo = %self.repo, code = error.code.as_str(), "cannot follow the checkout");
             self.next_look = Instant::now() + AFTER_A_FAILED_LOOK;
         }
+    }
+
+    /// An edit that is thrown away moves no ref, yet its finding must close.
+    fn recheck_uncommitted(&mut self, checkout: &Checkout) -> Result<(), Error> {
+        let paths = self.mirrored(|mirror| Ok(mirror.uncommitted_paths()))?;
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let (services, paths) = (self.services.clone(), paths.iter().map(String::as_str).collect::<Vec<_>>());
+        let (scribe, uncommitted) =
+            (Scribe::for_the_server(&services.store, self.repo), checkout.uncommitted(&paths)?);
+        self.mirrored(|mirror| mirror.note_uncommitted(&scribe, &paths, uncommitted))
     }
 
     /// Fails only if the command's end cannot be recorded.
@@ -156,16 +169,19 @@ impl Worker {
     ) -> Result<Map<String, Value>, Error> {
         let mut set =
             HostPathSet { host_id: host_id.expect("it was filled in").to_string(), path, git_dir: None };
-        if set.host_id == self.services.checkouts.host_id {
-            let checkout = Checkout::discover(&set.path, self.services.checkouts.timeout)?;
-            // It was resolved and held to `repo_roots` when the command was accepted.
-            if checkout.root() != set.path {
-                return Err(Code::Conflict.because(format!("{} has become a link", set.path)));
-            }
-            set.git_dir = Some(checkout.common_dir().to_owned());
+        let checkouts = &self.services.checkouts;
+        let here =
+            (set.host_id == checkouts.host_id).then(|| Checkout::discover(&set.path, checkouts.timeout));
+        let here = here.transpose()?;
+        // It was resolved and held to `repo_roots` when the command was accepted.
+        if here.as_ref().is_some_and(|checkout| checkout.root() != set.path) {
+            return Err(Code::Conflict.because(format!("{} has become a link", set.path)));
         }
+        set.git_dir = here.as_ref().map(|checkout| checkout.common_dir().to_owned());
         let result = members(serde_json::json!({"host_id": set.host_id, "path": set.path}));
-        scribe.write(set).map(|()| result)
+        scribe.write(set)?;
+        here.map(|checkout| checkouts.remember(self.repo, checkout));
+        Ok(result)
     }
 
     fn reconcile(
@@ -187,13 +203,15 @@ impl Worker {
             afresh.then(|| mirror.forget_files());
             Ok(())
         })?;
-        self.index(scribe, checkout, head, &again)?;
         let paths = paths.as_ref().filter(|paths| !paths.is_empty());
         let paths = paths.map_or(ROOTS.into(), |paths| {
             paths.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/')).collect::<Vec<_>>()
         });
+        let (uncommitted, indexed) =
+            side_by_side(|| checkout.uncommitted(&paths), || self.index(scribe, checkout, head, &again));
+        let uncommitted = indexed.and(uncommitted)?;
         let Tally { parsed, indexed, removed, opened, closed } = self.mirrored(|mirror| {
-            mirror.look_at_worktree(scribe, checkout, &paths).map(|()| std::mem::take(&mut mirror.tally))
+            mirror.note_uncommitted(scribe, &paths, uncommitted).map(|()| std::mem::take(&mut mirror.tally))
         })?;
 
         let reconciled = Reconciled {

@@ -41,7 +41,8 @@ impl Worker {
             if let Err(error) = self.attempt(scribe, command, &checkout, &head) {
                 let was_prepared = self.state()?.unsettled.is_some();
                 let has_landed = self.settle(&checkout).map_err(|_| error.clone())?;
-                if !has_landed && !(was_prepared && checkout.head()? != head) {
+                let was_overtaken = !has_landed && was_prepared && checkout.head()? != head;
+                if !has_landed && !was_overtaken {
                     return Err(error);
                 }
             }
@@ -67,7 +68,7 @@ impl Worker {
             };
             let paths: Vec<_> = plan.edits.keys().map(String::as_str).collect();
             if !paths.is_empty() {
-                mirror.look_at_worktree(scribe, checkout, &paths)?;
+                mirror.note_uncommitted(scribe, &paths, checkout.uncommitted(&paths)?)?;
             }
             Ok(check_findings(mirror, &plan, command.force)
                 .and_then(|()| edited_files(mirror, checkout, &mut plan))
@@ -164,7 +165,16 @@ impl Worker {
         self.apply_landed(&scribe, &command.accepted, prepared).map(|()| true)
     }
 
-    fn apply_landed(&self, scribe: &Scribe, command: &Accepted, prepared: Prepared) -> Result<(), Error> {
+    fn apply_landed(&mut self, scribe: &Scribe, command: &Accepted, prepared: Prepared) -> Result<(), Error> {
+        let mut notes = Vec::new();
+        if command.force {
+            let mut kept = self.mirrored(|mirror| Ok(mirror.uncommitted_paths()))?;
+            kept.retain(|path| prepared.changes.iter().any(|change| change.path == *path));
+            notes.push("forced".into());
+            notes.extend(kept.iter().map(|path| {
+                format!("{path} keeps its uncommitted change, which may undo this one if it is committed")
+            }));
+        }
         let evidence = Evidence {
             git_sha: Some(prepared.git_sha),
             git_refs: vec![prepared.git_ref],
@@ -174,7 +184,7 @@ impl Worker {
                 .into_iter()
                 .map(|change| (change.path, change.content_hash))
                 .collect(),
-            notes: command.force.then(|| "forced".into()).into_iter().collect(),
+            notes,
             ..self.evidence()
         };
         apply(scribe, command, prepared.result, evidence)

@@ -56,16 +56,20 @@ pub fn approved(wanted: &Wanted, can_ask: bool, decision: &mut Decision) -> Resu
             return approvals::use_up(decision.transaction, &author, approval, None).map(|()| id);
         }
         Some(denied) if denied.state.status == ApprovalStatus::Denied => {
-            (denied.state.id, "a human has denied this command")
+            let until = denied.state.expires_at;
+            (
+                denied.state.id,
+                format!("a human has denied this command; it can be asked for again from {until}"),
+            )
         }
-        Some(pending) => (pending.state.id, "this command is waiting for a human's approval"),
+        Some(pending) => (pending.state.id, "this command is waiting for a human's approval".into()),
         None => (
             raise(wanted, &hash, &author, decision)?,
-            "this command needs a human's approval; send it again once that is given",
+            "this command needs a human's approval; send it again once that is given".into(),
         ),
     };
     decision.keep_despite_refusal();
-    Err(deny(problem).with("approval_id", &*id))
+    Err(deny(&problem).with("approval_id", &*id))
 }
 
 fn raise(

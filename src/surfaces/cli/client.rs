@@ -54,7 +54,14 @@ impl Link {
         match global.url() {
             Some(url) if url.starts_with("http://") || url.starts_with("https://") => Ok(Self::Server(url)),
             Some(url) => Err(Usage(format!("the URL {url} must begin with http:// or https://")).into()),
-            None => Self::to_folder(&global.folder()).await,
+            None => {
+                let (folder, is_new) = (global.folder(), !global.folder().manifest().exists());
+                let link = Self::to_folder(&folder).await?;
+                if is_new {
+                    output::hint(format_args!("made a new store in {}", folder.path().display()));
+                }
+                Ok(link)
+            }
         }
     }
 
@@ -79,13 +86,19 @@ impl Link {
 
 /// The server's refusal, in what the errors of both contracts have in common.
 #[derive(Debug, Deserialize, thiserror::Error)]
-#[error("{} ({code}, correlation id {correlation_id})", output::plain(message))]
+#[error("{} ({code}, {}correlation id {correlation_id})", output::plain(message), approval_in(details))]
 pub struct Refused {
     #[serde(skip)]
     pub status: StatusCode,
     code: String,
     message: String,
     correlation_id: String,
+    #[serde(default)]
+    details: Value,
+}
+
+fn approval_in(details: &Value) -> String {
+    details["approval_id"].as_str().map(|id| format!("approval {}, ", output::plain(id))).unwrap_or_default()
 }
 
 pub struct Client {

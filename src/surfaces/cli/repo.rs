@@ -65,7 +65,14 @@ impl RepoCommand {
                 )
             }
             Self::Findings(Named { repo }) => {
-                findings(&client, &client.fresh_repo(repo).await?, global.json).await
+                let repo = client.repo(repo).await?;
+                // Only a reconcile sees new edits in the work tree; a key that may not run one still gets the rest.
+                if repo.checkout_error.is_some()
+                    || client.submit(CommandType::Reconcile, &repo.slug, json!({})).await.is_err()
+                {
+                    client.freshen(&repo).await;
+                }
+                findings(&client, &repo.slug, global.json).await
             }
         }
     }
@@ -130,33 +137,35 @@ impl Client {
     }
 }
 
-/// The innermost repository that the working folder is in.
+/// The top folder of the innermost checkout that a path is in.
+fn top_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| {
+        folder.join(".git").exists() || folder.join("HEAD").exists() && folder.join("objects").exists()
+    })
+}
+
+pub fn checkout_around_here() -> Option<PathBuf> {
+    top_of(&std::env::current_dir().ok()?).map(Path::to_owned)
+}
+
+/// The repository that the working folder is in.
 pub fn around_here(repos: &[Repository]) -> Option<usize> {
-    let here = std::env::current_dir().ok()?;
-    let depth = |repo: &Repository| {
-        repo.host_paths.values().filter(|path| here.starts_with(path)).map(String::len).max()
-    };
-    repos
-        .iter()
-        .enumerate()
-        .filter_map(|(index, repo)| Some((depth(repo)?, index)))
-        .max()
-        .map(|(_, index)| index)
+    let top = checkout_around_here()?;
+    repos.iter().position(|repo| repo.host_paths.values().any(|path| top == Path::new(path)))
 }
 
 async fn add(client: &Client, path: &Path, slug: Option<Slug>, global: &Global) -> anyhow::Result<()> {
     let path = std::fs::canonicalize(path).with_context(|| format!("cannot open {}", path.display()))?;
-    let is_top = |folder: &&Path| {
-        folder.join(".git").exists() || folder.join("HEAD").exists() && folder.join("objects").exists()
-    };
-    let top = path
-        .ancestors()
-        .find(is_top)
-        .with_context(|| format!("{} is not in a Git repository", path.display()))?;
+    let top = top_of(&path).with_context(|| format!("{} is not in a Git repository", path.display()))?;
     let path = top.to_str().context("the path is not UTF-8")?;
     let repos = client.repos().await?;
     let at_this_path = repos.iter().find(|repo| repo.host_paths.values().any(|known| known == path));
 
+    if let Some(known) =
+        at_this_path.filter(|repo| slug.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case(&repo.slug)))
+    {
+        bail!("{path} is registered already, as {}", known.slug);
+    }
     let (is_named, slug) = (
         slug.is_some(),
         slug.or(at_this_path.map(|repo| repo.slug.clone())).map_or_else(|| slug_of(top), Ok)?,
@@ -222,8 +231,16 @@ async fn show(client: &Client, slug: &Slug, json: bool) -> anyhow::Result<()> {
     fields.extend(repo.host_paths.iter().map(|(host, path)| (format!("path on {host}"), path.clone())));
     fields.push(("head".into(), head(&repo)));
     for (kind, by_status) in &counts.counts {
-        let counts: Vec<_> = by_status.iter().map(|(status, count)| format!("{count} {status}")).collect();
+        let counts: Vec<_> = by_status
+            .iter()
+            .map(|(status, count)| {
+                format!("{count} {}", if status.is_empty() { "with no status" } else { status })
+            })
+            .collect();
         fields.push((format!("{kind}s"), counts.join(", ")));
+    }
+    if counts.counts.is_empty() {
+        output::hint("no work is committed under workplans/, backlog/ or .backlog/ in the top folder");
     }
     fields.push(("ready, stalled".into(), format!("{}, {}", counts.ready, counts.stalled)));
     fields.push((

@@ -2,11 +2,12 @@ use clap::{Args, Subcommand};
 use docket_contracts::repo::{CommandType, Data, WorkKind, WorkRecord};
 use serde::Serialize;
 use serde_json::json;
+use uuid::Uuid;
 
 use super::client::Client;
-use super::repo::{around_here, route};
+use super::repo::{around_here, checkout_around_here, route};
 use super::{Global, Usage, output};
-use crate::families::repo::{GetWork, ListAllWork};
+use crate::families::repo::{GetWork, GetWorkByUuid, ListAllWork};
 use crate::operation::Operation;
 
 /// List workplans and tasks, and change their status with a commit
@@ -70,12 +71,22 @@ struct StatusOptions {
 impl Work {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let client = Client::connect(global).await?;
+        let is_named = self.repo.is_some();
         let mut repos = match self.repo {
             Some(name) => vec![client.repo(Some(name)).await?],
             None => client.repos().await?,
         };
         if let Some(index) = around_here(&repos) {
             repos = vec![repos.swap_remove(index)];
+        } else if let (false, WorkCommand::Status { .. }, Some(top)) =
+            (is_named, &self.command, checkout_around_here())
+        {
+            // Ids repeat between repositories and branches, so the commit would go where it is not expected.
+            let problem = format!(
+                "{} is not registered; run `docket repo add`, or name another with --repo",
+                top.display()
+            );
+            return Err(Usage(problem).into());
         }
         for repo in &repos {
             client.freshen(repo).await;
@@ -118,6 +129,13 @@ async fn list(client: &Client, filters: Filters, json: bool) -> anyhow::Result<(
 /// The record with that id, which only one of the repositories may have.
 async fn find(client: &Client, slugs: &[&str], id: &str) -> anyhow::Result<WorkRecord> {
     let mut found = Vec::new();
+    if Uuid::try_parse(id).is_ok() {
+        let record =
+            client.get_if_there::<Data<WorkRecord>>(&route(GetWorkByUuid::DESCRIPTOR, &[id])).await?;
+        if let Some(Data { data }) = record.filter(|it| slugs.contains(&&*it.data.repo)) {
+            return Ok(data);
+        }
+    }
     for slug in slugs {
         found.extend(
             client
@@ -146,7 +164,7 @@ fn show(record: &WorkRecord, json: bool) -> anyhow::Result<()> {
         ("priority", entry.priority),
         ("parent", entry.parent_id),
         ("depends on", Some(entry.depends_on.join(", ")).filter(|ids| !ids.is_empty())),
-        ("blocked by", entry.blocking_reason),
+        ("blocked by", entry.blocking_reason.filter(|_| entry.stalled)),
         ("repository", Some(record.repo.to_string())),
         ("file", Some(entry.source_path)),
         ("uuid", Some(entry.uuid.to_string())),
@@ -182,11 +200,16 @@ async fn set_status(
         return output::json(&report);
     }
     let status = report.result.as_ref().and_then(|result| result.get("status")?.as_str()).unwrap_or_default();
+    if force {
+        report.evidence.notes.iter().for_each(|note| output::hint(output::plain(note)));
+    }
+    let branch = report.evidence.git_refs.first().map_or("", |name| name.trim_start_matches("refs/heads/"));
     output::line(output::plain(&match report.evidence.files_touched.is_empty() {
         true => format!("{id} is {status} already"),
         false => format!(
-            "{id} is now {status}, in commit {:.10}",
-            report.evidence.git_sha.as_deref().unwrap_or_default()
+            "{id} is now {status}, in commit {:.10} on {branch} of {}",
+            report.evidence.git_sha.as_deref().unwrap_or_default(),
+            record.repo
         ),
     }))
 }

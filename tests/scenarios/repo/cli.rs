@@ -7,7 +7,7 @@ use crate::shapes::steady;
 fn a_days_use_prints_the_same_with_a_server_and_without_one() {
     for serving in [true, false] {
         let site = Site::new();
-        let (_server, shop) = (serving.then(|| site.serve()), Checkout::shop(&site));
+        let (_server, shop) = (Some(site.serve()).filter(|_| serving), Checkout::shop(&site));
         let run = |arguments: &str| {
             let Ran { code, stdout, stderr } = site.docket(arguments);
             format!("$ docket {arguments}\n{stdout}{stderr}exit {}\n", code.unwrap())
@@ -59,4 +59,43 @@ fn the_repository_that_you_are_in_is_the_one_meant() {
     assert_eq!((twin.commits(), shop.commits()), (2, 1));
     assert_eq!(site.docket("work list --status done --json").json()["items"][0]["repo"], "My-Twin");
     site.docket("repo add docket-data").fails(1, "is not in a Git repository");
+    site.docket("repo add shop --slug second").fails(1, "is registered already, as shop");
+}
+
+#[test]
+fn a_write_from_a_checkout_that_is_not_registered_must_name_its_repository() {
+    let site = Site::new();
+    let shop = Checkout::shop(&site);
+    site.docket("repo add shop").ok();
+    shop.git("worktree add -q -b side nested");
+    let in_nested = |arguments: &str| {
+        Ran::of(site.command(arguments).current_dir(shop.0.join("nested")).env("DOCKET_DATA", site.data("")))
+    };
+    in_nested("work status TASK-1 done").fails(2, "nested is not registered");
+    assert_eq!(shop.commits(), 1);
+    let uuid = in_nested("work show TASK-1 --json").json()["uuid"].as_str().unwrap().to_owned();
+    assert!(in_nested(&format!("work status {uuid} done --repo shop")).ok().ends_with(" on main of shop\n"));
+}
+
+#[test]
+fn git_does_not_see_a_store_that_is_made_inside_a_checkout() {
+    let site = Site::new();
+    let shop = Checkout::shop(&site);
+    let added = Ran::of(site.command("repo add").current_dir(&shop.0));
+    assert!(added.stderr.contains("made a new store in") && shop.0.join("docket-data/keys/log.key").exists());
+    assert_eq!(shop.git("status --porcelain -uall"), "");
+}
+
+#[test]
+fn an_uncommitted_change_is_found_at_once_and_closes_when_it_is_thrown_away() {
+    let site = Site::new();
+    let (_server, operator, shop) = serving_shop(&site);
+    shop.write(TASK_PATH, task("TASK-1", "status: In Progress"));
+    assert!(site.docket("repo findings").ok().contains("[uncommitted_change, high]"));
+    let forced = site.docket("work status TASK-1 done --force --reason now");
+    assert!(forced.stderr.contains("keeps its uncommitted change"), "{}", forced.stderr);
+    shop.git("checkout -q .");
+    eventually("the finding closed", || {
+        operator.listed("repos/shop/findings?open_only=true").is_empty().then_some(())
+    });
 }

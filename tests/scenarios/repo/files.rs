@@ -247,3 +247,30 @@ fn a_blocking_reason_stays_a_value_and_a_reason_forges_no_trailer() {
     }
     assert_eq!(operator.findings(), [""; 0]);
 }
+
+#[test]
+fn ready_work_follows_the_configured_statuses_and_leaves_out_what_is_put_aside() {
+    let site = Site::new();
+    let (_server, operator, shop) = serving_shop(&site);
+    shop.write("backlog/config.yml", "statuses: [Open, Review, Shipped, Rejected]\n")
+        .write(TASK_PATH, task("TASK-1", "status: Shipped"))
+        .write("backlog/tasks/2.md", task("TASK-2", "status: Rejected"))
+        .write("backlog/tasks/3.md", task("TASK-3", "status: Open\ndependencies: [TASK-1]"))
+        .write("backlog/tasks/4.md", task("TASK-4", "status: Open\ndependencies: [TASK-2]"))
+        .write("backlog/drafts/5.md", task("DRAFT-5", "status: Draft"))
+        .write(PLAN_PATH, PLAN.replace("status: active", "status: archived"))
+        .commit();
+    assert_eq!(operator.findings(), [""; 0]);
+    assert_eq!(column(&operator.listed("work?ready=true"), "/canonical_id"), json!(["TASK-3"]));
+}
+
+#[test]
+fn an_apostrophe_in_quotes_is_read_and_a_folded_values_comment_stays() {
+    let site = Site::new();
+    let (_server, operator, shop) = serving_shop(&site);
+    let file = |status: &str| format!("---\nid: TASK-1\ntitle: 'It's late'\nstatus: {status}\n---\n");
+    shop.write(TASK_PATH, file(">- # why\n  To Do")).commit();
+    operator.apply(&set_status("TASK-1", "Done"));
+    assert_eq!(shop.read(TASK_PATH), file("Done # why"));
+    assert_eq!(operator.data("repos/shop/work/TASK-1")["title"], "It's late");
+}

@@ -48,7 +48,7 @@ fn the_commit_holds_one_change_and_other_work_stays_staged_or_unstaged() {
 fn an_uncommitted_edit_blocks_a_write_and_survives_a_forced_one() {
     let site = Site::new();
     let (_server, operator, shop) = serving_shop(&site);
-    let edited = |status: &str, added: &str| task("TASK-1", &format!("status: {status}\n{added}").trim_end());
+    let edited = |status: &str, added: &str| task("TASK-1", format!("status: {status}\n{added}").trim_end());
     shop.write(TASK_PATH, edited("To Do", "staged: 1")).git("add -A");
     shop.write(TASK_PATH, edited("To Do", "staged: 1\nunstaged: 2"));
     let refused = operator.submit(&set_done()).fails(409, "conflict", "not committed");
