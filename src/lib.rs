@@ -11,6 +11,7 @@ pub mod net;
 pub mod operation;
 pub mod pipeline;
 pub mod policy;
+pub mod search;
 pub mod settings;
 pub mod store;
 pub mod surfaces;

@@ -29,7 +29,7 @@ pub fn build() -> anyhow::Result<PathBuf> {
 }
 
 pub struct Docket {
-    _server: Server,
+    pub server: Server,
     binary: PathBuf,
     address: String,
     folder: TempDir,
@@ -41,7 +41,7 @@ impl Docket {
         let mut serve = Command::new(binary);
         serve.args(["serve", "--cards", "all", "--listen", "127.0.0.1:0", "--data", "data"]);
         let (server, address) = Server::start_listening(serve.current_dir(&folder).env("RUST_LOG", "warn"))?;
-        Ok(Self { _server: server, binary: binary.to_owned(), address, folder })
+        Ok(Self { server, binary: binary.to_owned(), address, folder })
     }
 
     /// Runs the command line against this server.

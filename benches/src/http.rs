@@ -14,6 +14,8 @@ pub struct Connection {
     socket: TcpStream,
     key: String,
     buffer: Vec<u8>,
+    /// Sent with every request.
+    pub if_match: Option<u64>,
 }
 
 pub struct Request<'a> {
@@ -34,7 +36,7 @@ impl Connection {
     pub async fn open(address: &str, key: &str) -> anyhow::Result<Self> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, key: key.to_owned(), buffer: Vec::with_capacity(4096) })
+        Ok(Self { socket, key: key.to_owned(), buffer: Vec::with_capacity(4096), if_match: None })
     }
 
     async fn write(
@@ -42,11 +44,12 @@ impl Connection {
         Request { method, path, subject, idempotency_key, body }: Request<'_>,
     ) -> anyhow::Result<()> {
         self.buffer.clear();
+        let if_match = self.if_match.map(|revision| format!("If-Match: {revision}\r\n")).unwrap_or_default();
         write!(
             self.buffer,
             "{method} {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\
              X-Hermes-Tenant-Identity: slot-1\r\nX-Hux-Subject: {subject}\r\nX-Hux-Surface: chat\r\n\
-             Idempotency-Key: {idempotency_key}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+             {if_match}Idempotency-Key: {idempotency_key}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
             self.key,
             body.len(),
         )?;

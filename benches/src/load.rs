@@ -51,6 +51,14 @@ pub async fn run(system: &mut impl System, clients: usize, length: Duration) -> 
     for _ in 0..clients {
         connected.push(system.connect().await?);
     }
+    let (run, acknowledged) = drive(connected, length).await?;
+    let stored = system.count().await? - before;
+    ensure!(stored == acknowledged, "{acknowledged} commands were acknowledged, and {stored} stored");
+    Ok(run)
+}
+
+/// Keeps each client sending for that long, and gives how many commands were acknowledged too.
+pub async fn drive(connected: Vec<impl Client>, length: Duration) -> anyhow::Result<(Run, u64)> {
     let (started, mut loops) = (Instant::now(), JoinSet::new());
     for mut client in connected {
         loops.spawn(async move {
@@ -65,14 +73,7 @@ pub async fn run(system: &mut impl System, clients: usize, length: Duration) -> 
     }
     let mut latencies = loops.join_all().await.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat();
     let rate = latencies.len() as f64 / started.elapsed().as_secs_f64();
-
-    let stored = system.count().await? - before;
-    ensure!(
-        stored == latencies.len() as u64,
-        "{} commands were acknowledged, and {stored} stored",
-        latencies.len()
-    );
     tokio::time::sleep(SETTLE).await;
     latencies.sort_unstable();
-    Ok(Run { rate, p99: latencies[latencies.len() * 99 / 100] })
+    Ok((Run { rate, p99: latencies[latencies.len() * 99 / 100] }, latencies.len() as u64))
 }

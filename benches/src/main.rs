@@ -3,11 +3,13 @@
 mod docket;
 mod gate;
 mod http;
+mod kept;
 mod load;
 mod postgres;
 mod process;
 mod redis;
 mod repo;
+mod uploads;
 mod workload;
 
 use std::path::PathBuf;
@@ -33,12 +35,18 @@ enum Part {
     Bulk,
     /// The work index and writebacks, beside Backlog.md and Git
     Repo,
+    /// Creating, updating and reading each kind of kept record, beside the append
+    Kept,
+    /// Lists, search and erasure, with few records and with many
+    Growth,
+    /// The largest artifacts
+    Uploads,
 }
 
 #[derive(Parser)]
 struct Options {
     /// The parts to run
-    #[arg(default_values = ["commands", "gate", "bulk", "repo"])]
+    #[arg(default_values = ["commands", "gate", "bulk", "repo", "kept", "growth", "uploads"])]
     parts: Vec<Part>,
     /// The numbers of clients
     #[arg(long, value_delimiter = ',', default_values = ["1", "16", "64"])]
@@ -86,6 +94,15 @@ fn main() -> anyhow::Result<()> {
         }
         if options.parts.contains(&Part::Repo) {
             repo::measure(&binary, options.corpus.clone()).await?;
+        }
+        if options.parts.contains(&Part::Kept) {
+            kept::beside_the_append(Docket::start(&binary)?, Duration::from_secs(options.seconds)).await?;
+        }
+        if options.parts.contains(&Part::Growth) {
+            kept::as_records_grow(Docket::start(&binary)?).await?;
+        }
+        if options.parts.contains(&Part::Uploads) {
+            uploads::measure(Docket::start(&binary)?).await?;
         }
         Ok(())
     })

@@ -16,6 +16,13 @@ impl Server {
         Ok(Self(child.with_context(|| format!("cannot start {}", command.get_program().display()))?))
     }
 
+    /// Only Linux tells.
+    pub fn peak_mebibytes(&self) -> anyhow::Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(peak.context("the peak is not shown")?.trim().parse::<u64>()? / 1024)
+    }
+
     /// Starts one that prints `listening on http://ADDRESS`, and gives the address.
     pub fn start_listening(command: &mut Command) -> anyhow::Result<(Self, String)> {
         let mut server = Self::start(command.stdout(Stdio::piped()))?;

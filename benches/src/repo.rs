@@ -111,7 +111,7 @@ async fn submit(connection: &mut Connection, kind: &str, params: Value) -> anyho
         method: "POST",
         path: "/repo/v0/commands",
         subject: &workload::subject(0),
-        idempotency_key: &workload::Command::random().idempotency_key,
+        idempotency_key: &workload::random_key(),
         body: &body,
     };
     Ok(serde_json::from_slice(connection.call(request, 200).await?)?)

@@ -55,10 +55,19 @@ impl Command {
         Self {
             subject: subject(conversation % OWNERS),
             conversation: format!("conv-{conversation}"),
-            idempotency_key: format!("{:032x}", rand::random::<u128>()),
+            idempotency_key: random_key(),
             event: event(),
         }
     }
+}
+
+pub fn random_key() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+pub fn words(count: usize) -> String {
+    static ALL: LazyLock<Vec<&str>> = LazyLock::new(|| WORDS.split_whitespace().collect());
+    (0..count).map(|_| ALL[rand::random_range(0..ALL.len())]).collect::<Vec<_>>().join(" ")
 }
 
 pub fn event() -> &'static str {

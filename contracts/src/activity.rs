@@ -55,6 +55,19 @@ vocabulary! {
         BudgetExhausted = "budget.exhausted",
         RunStopRequested = "run.stop_requested",
         RunCancelled = "run.cancelled",
+        MemoryProposed = "memory.proposed",
+        MemoryCommitted = "memory.committed",
+        MemorySuppressed = "memory.suppressed",
+        MemorySuperseded = "memory.superseded",
+        MemoryExpired = "memory.expired",
+        MemoryRejected = "memory.rejected",
+        MemoryForgotten = "memory.forgotten",
+        ArtifactCreated = "artifact.created",
+        ArtifactVersioned = "artifact.versioned",
+        ArtifactPromoted = "artifact.promoted",
+        ArtifactForgotten = "artifact.forgotten",
+        CitationAttached = "citation.attached",
+        ConversationForgotten = "conversation.forgotten",
     }
 }
 

@@ -8,14 +8,20 @@ mod shape;
 
 pub mod access;
 pub mod activity;
+pub mod artifacts;
 pub mod autonomy;
 pub mod cards;
 pub mod error;
 pub mod foundation;
 pub mod identity;
+pub mod kept;
 pub mod log;
+pub mod memory;
 pub mod page;
+pub mod privacy;
+pub mod projects;
 pub mod repo;
+pub mod research;
 
 pub use error::{Code, Error};
 pub use shape::{Id, Time};

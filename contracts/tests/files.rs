@@ -7,7 +7,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use docket_contracts::cards::Card;
-use docket_contracts::{access, activity, autonomy, error, foundation, log, repo};
+use docket_contracts::kept::{Changes, Kept, New, Shown};
+use docket_contracts::{
+    access, activity, artifacts, autonomy, error, foundation, log, memory, privacy, projects, repo, research,
+};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
@@ -21,7 +24,7 @@ struct Shape {
 }
 
 fn shape<T: JsonSchema + DeserializeOwned>(name: &'static str) -> Shape {
-    let is_request = name.contains(".new_");
+    let is_request = name.contains(".new_") || name.contains("_changes.");
     let settings = if is_request {
         SchemaSettings::draft2020_12()
     } else {
@@ -60,6 +63,38 @@ fn shapes() -> Vec<Shape> {
         shape::<autonomy::Run>("hux.run.v1"),
         shape::<autonomy::NewStop>("hux.new_stop.v1"),
         shape::<autonomy::Receipt>("hux.cancellation_receipt.v1"),
+        shape::<New<memory::MemoryTerms, memory::MemoryText>>("hux.new_memory.v1"),
+        shape::<Shown<memory::Memory, memory::MemoryText>>("hux.memory.v1"),
+        shape::<memory::MemoryChange>("hux.memory_changes.v1"),
+        shape::<privacy::PrivacyTerms>("hux.new_privacy_policy.v1"),
+        shape::<privacy::PrivacyPolicy>("hux.privacy_policy.v1"),
+        shape::<Kept<privacy::Erasure>>("hux.erasure_receipt.v1"),
+        shape::<privacy::OwnerExport>("hux.privacy_export.v1"),
+        shape::<projects::NewConversation>("hux.new_conversation.v1"),
+        shape::<projects::ShownConversation>("hux.conversation.v1"),
+        shape::<Changes<projects::Conversation, projects::ConversationText>>("hux.conversation_changes.v1"),
+        shape::<projects::NewBranch>("hux.new_branch.v1"),
+        shape::<projects::Lineage>("hux.lineage.v1"),
+        shape::<artifacts::NewVersion>("hux.new_artifact.v1"),
+        shape::<Shown<artifacts::Artifact, artifacts::ArtifactText>>("hux.artifact.v1"),
+        shape::<artifacts::ArtifactChange>("hux.artifact_changes.v1"),
+        shape::<artifacts::Promotion>("hux.new_promotion.v1"),
+        shape::<artifacts::Diff>("hux.artifact_diff.v1"),
+        shape::<New<projects::Project, projects::ProjectText>>("hux.new_project.v1"),
+        shape::<Shown<projects::Project, projects::ProjectText>>("hux.project.v1"),
+        shape::<Changes<projects::Project, projects::ProjectText>>("hux.project_changes.v1"),
+        shape::<New<research::Source, research::SourceText>>("hux.new_source.v1"),
+        shape::<Shown<research::Source, research::SourceText>>("hux.source.v1"),
+        shape::<Changes<research::Source, research::SourceText>>("hux.source_changes.v1"),
+        shape::<New<research::Passage, research::PassageText>>("hux.new_passage.v1"),
+        shape::<Shown<research::Passage, research::PassageText>>("hux.passage.v1"),
+        shape::<Changes<research::Passage, research::PassageText>>("hux.passage_changes.v1"),
+        shape::<New<research::Citation, research::CitationText>>("hux.new_citation.v1"),
+        shape::<Shown<research::Citation, research::CitationText>>("hux.citation.v1"),
+        shape::<Changes<research::Citation, research::CitationText>>("hux.citation_changes.v1"),
+        shape::<New<research::Notebook, research::NotebookText>>("hux.new_notebook.v1"),
+        shape::<Shown<research::Notebook, research::NotebookText>>("hux.notebook.v1"),
+        shape::<Changes<research::Notebook, research::NotebookText>>("hux.notebook_changes.v1"),
         shape::<repo::Envelope>("repo.envelope.v0"),
         shape::<repo::Failure>("repo.failure.v0"),
         shape::<repo::CommandRequest>("repo.new_command.v0"),

@@ -9,9 +9,11 @@ pub mod index;
 mod snapshot;
 pub mod views;
 
-pub use families::{access, activity, audit, autonomy, repo};
+pub use families::{
+    access, activity, artifacts, audit, autonomy, conversations, kept, memory, privacy, repo,
+};
 pub use fold::{Event, Head, ReplayError, Stamp, apply, replay};
 pub use snapshot::{Latest, Snapshot};
 
 /// Raise this with any change to what the views hold. Views of another version are rebuilt.
-pub const VERSION: u64 = 3;
+pub const VERSION: u64 = 4;

@@ -4,8 +4,12 @@ pub mod repo;
 
 use std::time::Duration;
 
-use crate::families::autonomy;
+use docket_contracts::Error;
+
+use crate::families::privacy::Sweep;
+use crate::families::{autonomy, memory};
 use crate::pipeline::Pipeline;
+use crate::store::Transaction;
 
 /// Deadlines are polled, not slept to, so that a clock that jumps is followed.
 const TICK: Duration = Duration::from_millis(100);
@@ -19,7 +23,10 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
             if tick % TICKS_PER_TALLY == 0 {
                 pipeline.record_tally();
             }
-            expire_approvals(pipeline).await;
+            in_turns(pipeline, autonomy::approvals::expire_due).await;
+            in_turns(pipeline, memory::rules::expire_due).await;
+            let mut sweep = Sweep::default();
+            in_turns(pipeline, |transaction| sweep.step(transaction)).await;
         }
     };
     tokio::select! {
@@ -30,9 +37,11 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
 }
 
 /// Takes short turns, so that a backlog after a long stop holds no request up. A failure is left for the next tick.
-async fn expire_approvals(pipeline: &Pipeline) {
-    while let Ok((more, commit)) = pipeline.store().decide(autonomy::approvals::expire_due)
+async fn in_turns(pipeline: &Pipeline, mut step: impl FnMut(&mut Transaction) -> Result<bool, Error>) {
+    while let Ok((more, commit)) = pipeline.store().decide(&mut step)
         && more
         && commit.durable().await.is_ok()
-    {}
+    {
+        tokio::task::yield_now().await;
+    }
 }

@@ -2,7 +2,13 @@
 
 pub mod access;
 pub mod activity;
+pub mod artifacts;
 pub mod autonomy;
 pub mod foundation;
+pub mod kept;
 pub mod log;
+pub mod memory;
+pub mod privacy;
+pub mod projects;
 pub mod repo;
+mod research;

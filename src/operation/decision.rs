@@ -3,7 +3,7 @@
 use docket_contracts::{Code, Error};
 use docket_projections::Event;
 use docket_projections::audit::Claim;
-use docket_projections::views::{Row, Views};
+use docket_projections::views::Views;
 
 use super::Caller;
 use crate::store::{Extras, Transaction};
@@ -79,19 +79,22 @@ impl<'a, 'state> Decision<'a, 'state> {
 
     /// For a PUT: `If-Match` is required if there is a revision to replace. Gives it, or 0 for none.
     pub fn replace_revision(&mut self, actual: Option<u64>) -> Result<u64, Error> {
-        if actual.is_some() {
-            self.creates_nothing();
-        }
-        if let (Some(revision), None) = (actual, self.if_match) {
-            let problem = format!("it is required, and the revision is {revision}");
-            return Err(Code::PreconditionRequired.at("If-Match", problem).with("revision", revision));
-        }
-        self.check_revision(actual.unwrap_or(0)).map(|()| actual.unwrap_or(0))
+        let Some(revision) = actual else { return self.check_revision(0).map(|()| 0) };
+        self.creates_nothing();
+        self.require_revision(revision).map(|()| revision)
     }
 
-    /// The content key that `holder` names, or a fresh one if it has none that is alive.
-    pub fn content_key(&mut self, holder: &Row<u64>) -> Result<u64, Error> {
-        let in_use = holder.get(self.views())?;
+    /// For a change to a record that is there: `If-Match` is required.
+    pub fn require_revision(&mut self, actual: u64) -> Result<(), Error> {
+        if self.if_match.is_none() {
+            let problem = format!("it is required, and the revision is {actual}");
+            return Err(Code::PreconditionRequired.at("If-Match", problem).with("revision", actual));
+        }
+        self.check_revision(actual)
+    }
+
+    /// The content key that is in use, or a fresh one if there is none that is alive.
+    pub fn content_key(&mut self, in_use: Option<u64>) -> Result<u64, Error> {
         Ok(*self.content_key.insert(self.transaction.content_key(in_use)?))
     }
 

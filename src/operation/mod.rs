@@ -28,7 +28,9 @@ pub use idempotency::Ticket;
 use json::Json;
 pub use reading::{PAGE_BYTES, Reading, Services};
 pub use render::Render;
-pub use reply::{Download, Events, Media, Note, Payload, Progress, Rendered, Reply, Revised, Typed};
+pub use reply::{
+    Attachment, Download, Events, Media, Note, Payload, Progress, Rendered, Reply, Revised, Streamed, Typed,
+};
 
 /// One thing that a caller can ask for. A value of the type is a request that has been validated.
 ///

@@ -10,16 +10,19 @@ use docket_contracts::page::Page;
 use docket_log_format::Hash;
 use docket_projections::views::{List, ViewError, Views};
 use docket_projections::{access, index};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::render::{Render, snapshot, splice};
 use super::reply::{Rendered, Revised};
 use crate::git::Checkouts;
 use crate::policy::PolicyPort;
+use crate::search::Search;
 use crate::store::log::Entry;
-use crate::store::{Store, StoreError, Topic};
+use crate::store::{Content, Store, StoreError, Topic};
 
 /// A page ends early, with a `next`, once its records come to this much.
 pub const PAGE_BYTES: usize = 8 << 20;
@@ -30,6 +33,10 @@ pub struct Services {
     pub cards: Vec<CardState>,
     pub policy: Box<dyn PolicyPort>,
     pub checkouts: Arc<Checkouts>,
+    pub search: Search,
+    /// Turns at reading a blob, and at comparing two. They bound the memory that those take.
+    pub blob_reads: Arc<Semaphore>,
+    pub diffs: Arc<Semaphore>,
     /// Cancelled when the server begins to shut down.
     pub stopping: CancellationToken,
 }
@@ -93,6 +100,34 @@ impl Reading {
         let mut json = Vec::with_capacity(entry.size());
         render.write(self.store(), entry, &mut json).await?;
         Ok(json.into())
+    }
+
+    /// The content of the record at a position; none if it is erased.
+    pub async fn content(&self, position: u64) -> Result<Option<Content>, Error> {
+        self.content_of(&self.entry(position).await?).await
+    }
+
+    pub async fn content_of(&self, entry: &Entry) -> Result<Option<Content>, Error> {
+        Ok(self.content_or_erasure(entry).await?.and_then(Result::ok))
+    }
+
+    /// As [`Store::content`] gives it, if the record has any.
+    pub async fn content_or_erasure(&self, entry: &Entry) -> Result<Option<Result<Content, u64>>, Error> {
+        let Some(content) = entry.record()?.content else { return Ok(None) };
+        if !entry.has_blob() {
+            return Ok(Some(self.store().content(entry, &content)?));
+        }
+        let turn = self.services.blob_reads.clone().acquire_owned().await;
+        let (store, entry) = (self.services.store.clone(), entry.clone());
+        let read = tokio::task::spawn_blocking(move || (store.content(&entry, &content), turn));
+        Ok(Some(read.await.expect("reading does not panic").0?))
+    }
+
+    /// Content that is JSON, with its type.
+    pub async fn text<T: DeserializeOwned>(&self, position: u64) -> Result<Option<T>, Error> {
+        let entry = self.entry(position).await?;
+        let content = self.content_of(&entry).await?;
+        Ok(content.map(|it| entry.parse(&String::from_utf8_lossy(it.bytes()))).transpose()?)
     }
 
     /// The public form of one record.

@@ -16,6 +16,8 @@ pub enum Media {
     Text,
     Events,
     JsonLines,
+    /// Whatever someone stored, which must never be run.
+    Bytes,
 }
 
 impl Media {
@@ -25,6 +27,7 @@ impl Media {
             Self::Text => "text/plain; charset=utf-8",
             Self::Events => "text/event-stream",
             Self::JsonLines => "application/x-ndjson",
+            Self::Bytes => "application/octet-stream",
         }
     }
 
@@ -166,5 +169,35 @@ impl Reply for Download {
 
     fn into_payload(self) -> Payload {
         Payload::Chunks(self.0)
+    }
+}
+
+/// One JSON document of the shape `T` that is made as it is read.
+pub struct Streamed<T>(Download, PhantomData<fn() -> T>);
+
+impl<T> From<BoxStream<'static, Result<Bytes, Error>>> for Streamed<T> {
+    fn from(chunks: BoxStream<'static, Result<Bytes, Error>>) -> Self {
+        Self(Download(chunks), PhantomData)
+    }
+}
+
+impl<T: JsonSchema> Reply for Streamed<T> {
+    const MEDIA: Media = Media::Json;
+    type Shape = T;
+
+    fn into_payload(self) -> Payload {
+        self.0.into_payload()
+    }
+}
+
+/// Bytes to be saved.
+pub struct Attachment(pub Vec<u8>);
+
+impl Reply for Attachment {
+    const MEDIA: Media = Media::Bytes;
+    type Shape = String;
+
+    fn into_payload(self) -> Payload {
+        Payload::Whole(self.0)
     }
 }

@@ -1,20 +1,34 @@
 //! Every operation that Docket has. Routing, `/capabilities` and `/openapi.json` are read off this.
 
+use docket_contracts::artifacts::Artifact;
 use docket_contracts::cards::{Card, Cards};
 use docket_contracts::foundation::CardState;
+use docket_contracts::memory::Memory;
+use docket_contracts::projects::Project;
+use docket_contracts::research::{Citation, Notebook, Passage, Source};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::execute::{self, Execute};
-use crate::families::{access, activity, autonomy, foundation, log, repo};
+use crate::families::kept::{Amend, Create, Document, Get, List, Patch};
+use crate::families::{
+    access, activity, artifacts, autonomy, foundation, log, memory, privacy, projects, repo,
+};
 use crate::operation::{Descriptor, Media, Method, Operation, Reply};
 
 pub struct Catalog(pub Vec<Entry>);
 
 impl Catalog {
     pub fn standard() -> Self {
-        Self(vec![
+        let documents = [
+            Entry::of_document::<Project>(),
+            Entry::of_document::<Source>(),
+            Entry::of_document::<Passage>(),
+            Entry::of_document::<Citation>(),
+            Entry::of_document::<Notebook>(),
+        ];
+        let others = [
             Entry::query::<foundation::GetCapabilities>(),
             Entry::query::<foundation::GetManifest>(),
             Entry::query::<foundation::ListAudit>(),
@@ -39,6 +53,36 @@ impl Catalog {
             Entry::query::<autonomy::GetRun>(),
             Entry::command::<autonomy::PutCeiling>(),
             Entry::query::<autonomy::GetCeiling>(),
+            Entry::command::<memory::Remember>(),
+            Entry::query::<memory::ListMemories>(),
+            Entry::query::<Get<Memory>>(),
+            Entry::query::<memory::RetrieveMemories>(),
+            Entry::command::<Amend<memory::ApproveMemory>>(),
+            Entry::command::<Amend<memory::RejectMemory>>(),
+            Entry::command::<Amend<memory::PatchMemory>>(),
+            Entry::command::<Amend<memory::ForgetMemory>>(),
+            Entry::command::<projects::CreateConversation>(),
+            Entry::query::<projects::ListConversations>(),
+            Entry::query::<projects::GetConversation>(),
+            Entry::command::<projects::PatchConversation>(),
+            Entry::command::<projects::BranchConversation>(),
+            Entry::query::<projects::GetLineage>(),
+            Entry::command::<artifacts::CreateArtifact>(),
+            Entry::command::<artifacts::AddVersion>(),
+            Entry::query::<List<Artifact>>(),
+            Entry::query::<Get<Artifact>>(),
+            Entry::query::<artifacts::DownloadVersion>(),
+            Entry::query::<artifacts::DiffVersions>(),
+            Entry::command::<Amend<artifacts::PromoteArtifact>>(),
+            Entry::command::<artifacts::PatchArtifact>(),
+            Entry::command::<Amend<artifacts::ForgetArtifact>>(),
+            Entry::query::<privacy::GetPrivacyPolicy>(),
+            Entry::command::<privacy::PutPrivacyPolicy>(),
+            Entry::command::<privacy::ForgetConversation>(),
+            Entry::query::<privacy::ExportOwner>(),
+            Entry::command::<privacy::EraseOwner>(),
+            Entry::query::<privacy::ExportSubject>(),
+            Entry::command::<privacy::EraseSubject>(),
             Entry::command::<repo::Submit>(),
             Entry::query::<repo::GetRepository>(),
             Entry::query::<repo::ListRepositories>(),
@@ -61,20 +105,15 @@ impl Catalog {
             Entry::query::<log::GetCheckpoint>(),
             Entry::query::<log::Export>(),
             Entry::command::<log::ReplayLog>(),
-        ])
+        ];
+        Self(documents.into_iter().flatten().chain(others).collect())
     }
 
-    /// A card that has no operation here is never shown as on.
     pub(super) fn card_states(&self, cards: &Cards) -> Vec<CardState> {
         let state = |&card: &Card| {
             let its = self.0.iter().map(|entry| &entry.descriptor).filter(|it| it.card == Some(card));
             let routes: Vec<_> = its.map(|it| format!("{} {}", it.method.as_str(), it.path)).collect();
-            CardState {
-                card,
-                enabled: cards.is_on(card) && !routes.is_empty(),
-                requires: card.requires().into(),
-                routes,
-            }
+            CardState { card, enabled: cards.is_on(card), requires: card.requires().into(), routes }
         };
         Card::ALL.iter().map(state).collect()
     }
@@ -107,6 +146,15 @@ impl Entry {
 
     pub fn command<Op: Operation<Outcome: Serialize + DeserializeOwned>>() -> Self {
         Self::of::<Op>(execute::command::<Op>)
+    }
+
+    fn of_document<D: Document>() -> [Self; 4] {
+        [
+            Self::command::<Create<D>>(),
+            Self::query::<List<D>>(),
+            Self::query::<Get<D>>(),
+            Self::command::<Patch<D>>(),
+        ]
     }
 
     fn of<Op: Operation>(execute: Execute) -> Self {

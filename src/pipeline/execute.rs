@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::identify::check_live;
-use super::request::{Marks, Request};
+use super::request::{Marks, Request, aside_if_large};
 use super::{Pipeline, Status, Success, audit};
 use crate::operation::{Conduct, Decision, Input, Operation, Reading, Reply, Ticket, typed};
 
@@ -57,10 +57,11 @@ async fn execute<Op: Operation>(
     decide: Decide<Op>,
 ) -> Result<Success, Stop> {
     let Request { target, caller, text, json, marks } = request;
-    let (params, body) = (target.params()?, typed::body(text)?);
     let Marks { ticket, idempotency_key, respond_async, if_match, last_event_id } = marks;
-    let mut operation =
-        Op::validate(Input { caller, params, body, json, last_event_id, idempotency_key, respond_async })?;
+    let mut operation = aside_if_large(text.len(), || {
+        let (params, body) = (target.params()?, typed::body(text)?);
+        Op::validate(Input { caller, params, body, json, last_event_id, idempotency_key, respond_async })
+    })?;
     let reading = Reading { services: pipeline.services.clone(), key_hash: caller.key_hash };
     operation.prepare(caller, &reading).await;
 

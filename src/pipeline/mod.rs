@@ -20,6 +20,7 @@ use docket_contracts::{Code, Error};
 use futures_util::FutureExt;
 use hyper::HeaderMap;
 use hyper::body::Body;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use admission::{Gate, Pass};
@@ -34,14 +35,20 @@ use request::{Marks, Request};
 use crate::git::Checkouts;
 use crate::operation::{Caller, Media, Payload, Services, new_correlation_id};
 use crate::policy::{Allowlist, PolicyPort, PolicyService};
+use crate::search::Search;
 use crate::settings::{Settings, seconds};
 use crate::store::{Author, Store};
+
+/// A body over this size waits for a turn before it is read, and so takes no more places than one of this size.
+const LARGE_BYTES: usize = 4 << 20;
+const LARGE_AT_ONCE: usize = 3;
 
 pub struct Pipeline {
     pub services: Arc<Services>,
     pub catalog: Catalog,
     pub waiting: Arc<Gate>,
     pub streams: Arc<Gate>,
+    large_bodies: Semaphore,
     cards: Cards,
     stall: Duration,
     tally: Tally,
@@ -94,6 +101,9 @@ impl Pipeline {
             cards: catalog.card_states(cards),
             policy,
             checkouts,
+            search: Search::default(),
+            blob_reads: Semaphore::new(LARGE_AT_ONCE).into(),
+            diffs: Semaphore::new(1).into(),
             stopping: CancellationToken::new(),
         };
         Ok(Self {
@@ -101,6 +111,7 @@ impl Pipeline {
             catalog,
             waiting: Gate::new("waiting requests", limits.waiting, limits.waiting_per_key),
             streams: Gate::new("open streams", limits.streams, limits.streams_per_key),
+            large_bodies: Semaphore::new(LARGE_AT_ONCE),
             cards: cards.clone(),
             stall: limits.stall(),
             tally: Tally::default(),
@@ -131,8 +142,7 @@ impl Pipeline {
         } else {
             &self.waiting
         };
-        let most = entry.and_then(|entry| entry.descriptor.body_limit).unwrap_or(0);
-        let bytes = body.size_hint().upper().map_or(most, |sent| most.min(sent as usize));
+        let bytes = entry.map_or(0, |entry| request::most_bytes(body, &entry.descriptor)).min(LARGE_BYTES);
         let admitted = self
             .identify_key(headers)
             .await
@@ -191,14 +201,18 @@ impl Pipeline {
         B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
     {
         let descriptor = &target.entry.descriptor;
+        let is_large = request::most_bytes(body, descriptor) > LARGE_BYTES;
+        let _turn = if is_large { Some(self.large_bodies.acquire().await) } else { None };
         let bytes = request::read_body(body, descriptor, self.stall).await?;
-        let (text, json) = request::parse_body(bytes.as_deref())?;
-        if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?
-            .filter(|_| !caller.correlated_by_header)
-        {
-            caller.author.correlate(&id);
-        }
-        let marks = Marks::read(target, headers, &json, caller)?;
+        let (text, json, marks) = request::aside_if_large(bytes.as_ref().map_or(0, |it| it.len()), || {
+            let (text, json) = request::parse_body(bytes.as_deref())?;
+            if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?
+                .filter(|_| !caller.correlated_by_header)
+            {
+                caller.author.correlate(&id);
+            }
+            Marks::read(target, headers, &json, caller).map(|marks| (text, json, marks))
+        })?;
         (target.entry.execute)(self, Request { target, caller, text, json, marks }).await
     }
 }

@@ -10,6 +10,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::HeaderMap;
 use hyper::body::Body;
 use serde::de::DeserializeOwned;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::Entry;
 use crate::operation::json::Json;
@@ -59,7 +60,8 @@ impl<'a> Target<'a> {
     }
 }
 
-const MAY_BE_EMPTY: &[&str] = &["cursor", "after", "after_seq", "before_seq", "limit", "status"];
+const MAY_BE_EMPTY: &[&str] =
+    &["cursor", "after", "after_seq", "before_seq", "limit", "status", "topic", "scope"];
 
 /// A request that is read and has yet to be given its types.
 pub(super) struct Request<'a> {
@@ -163,6 +165,18 @@ pub(super) fn token_in(body: &Json, field: &str) -> Result<Option<Token>, Error>
     }
 }
 
+/// How much of a body would be read. One that says that it is over the limit is refused unread.
+pub(super) fn most_bytes(body: &impl Body, descriptor: &Descriptor) -> usize {
+    let (limit, hint) = (descriptor.body_limit.unwrap_or(0), body.size_hint());
+    if hint.lower() > limit as u64 { 0 } else { hint.upper().map_or(limit, |sent| limit.min(sent as usize)) }
+}
+
+/// Work on a large body hands the thread's other requests to another thread first.
+pub(super) fn aside_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    let can_hand_over = || Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
+    if bytes > 1 << 20 && can_hand_over() { tokio::task::block_in_place(work) } else { work() }
+}
+
 /// The whole body; none if the operation takes none.
 pub(super) async fn read_body<B>(
     body: &mut B,
@@ -173,8 +187,11 @@ where
     B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
 {
     let Some(limit) = descriptor.body_limit else {
-        // Clients send `{}` or `null` for nothing. More than that was meant to have an effect.
-        if descriptor.method == Method::Post && body.size_hint().lower() > "null".len() as u64 {
+        // Clients send `{}` or `null` for nothing. More than that was meant to have an effect, but HUX ignores unknown fields.
+        if descriptor.method == Method::Post
+            && descriptor.card.is_none()
+            && body.size_hint().lower() > "null".len() as u64
+        {
             return Err(Code::Invalid.because("this route takes no body; its options go in the query"));
         }
         return Ok(None);

@@ -71,7 +71,7 @@ impl Store {
         let Some((_, last)) = records.last() else { return Ok(()) };
         let write = || {
             block_on(self.log.append(&records))?;
-            self.keys.destroy(&erased)?;
+            self.destroy(&erased)?;
             self.notary.acknowledge(last.position)
         };
         if let Err(error) = write() {

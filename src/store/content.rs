@@ -43,6 +43,11 @@ impl Content {
     pub fn bytes(&self) -> &[u8] {
         &self.0[SALT_LEN..]
     }
+
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        self.0.drain(..SALT_LEN);
+        self.0
+    }
 }
 
 pub(super) struct ContentKey {
@@ -72,13 +77,12 @@ impl ContentKey {
         (sealed, commitment(&salt, content))
     }
 
-    pub fn open(&self, position: u64, sealed: &[u8]) -> Option<Content> {
-        let (nonce, ciphertext) = sealed.split_first_chunk()?;
-        let (nonce, bound_to) = (Nonce::assume_unique_for_key(*nonce), Aad::from(position.to_be_bytes()));
-        let mut plain = ciphertext.to_vec();
-        let len = self.cipher.open_in_place(nonce, bound_to, &mut plain).ok()?.len();
-        plain.truncate(len);
-        (len >= SALT_LEN).then_some(Content(plain))
+    pub fn open(&self, position: u64, mut sealed: Vec<u8>) -> Option<Content> {
+        let (nonce, bound_to) =
+            (Nonce::assume_unique_for_key(*sealed.first_chunk()?), Aad::from(position.to_be_bytes()));
+        let len = self.cipher.open_within(nonce, bound_to, &mut sealed, NONCE_LEN..).ok()?.len();
+        sealed.truncate(len);
+        (len >= SALT_LEN).then_some(Content(sealed))
     }
 
     pub fn fingerprint(&self, digest: &Hash) -> Hash {
@@ -136,6 +140,12 @@ impl ContentKeys {
             *ids = Ids { fresh: first..first + POOL, orphaned: 0..0 };
         }
         Ok(ids.fresh.next().expect("the pool was just filled"))
+    }
+
+    /// Whether a key that was allocated outside a turn may still be used. A reload in between orphans it.
+    pub fn is_usable(&self, id: u64) -> Result<bool, StoreError> {
+        let is_orphaned = self.ids.lock().orphaned.contains(&id);
+        Ok(!is_orphaned && self.get(id)?.is_some())
     }
 
     /// The key, unless it is destroyed, missing or damaged.

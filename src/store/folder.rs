@@ -36,6 +36,10 @@ impl Folder {
         self.0.join("keys")
     }
 
+    pub fn blobs(&self) -> PathBuf {
+        self.0.join("blobs")
+    }
+
     pub fn views(&self) -> PathBuf {
         self.0.join("views")
     }

@@ -4,6 +4,7 @@
 //! leaves with a [`Commit`] to wait on. Meanwhile the committer makes the batch before durable, and
 //! the keeper flushes the views to their file: see `commit.rs`.
 
+mod blobs;
 mod commit;
 mod content;
 mod durable;
@@ -30,6 +31,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tokio::sync::futures::Notified;
 
+pub use blobs::Blob;
 use commit::Batch;
 pub use commit::{Commit, Workers};
 pub use content::Content;
@@ -148,6 +150,7 @@ impl Store {
             wakes: Wakes::default(),
             commits: AtomicU64::new(0),
         });
+        store.sweep_blobs()?;
         let workers = Workers::start(&store);
         Ok((store, workers))
     }
@@ -224,15 +227,19 @@ impl Store {
     /// A record's content, or the position of the record that erased it.
     pub fn content(&self, entry: &Entry, content: &ContentRef) -> Result<Result<Content, u64>, StoreError> {
         let damaged = |cause| StoreError::damaged(entry.position, cause);
-        match self.keys.get(content.key)? {
-            Some(key) => key
-                .open(entry.position, entry.sealed())
-                .map(Ok)
-                .ok_or_else(|| damaged("its content does not decrypt")),
+        let opened = match self.keys.get(content.key)? {
+            Some(key) if entry.has_blob() => {
+                self.read_blob(content.key)?.map(|sealed| key.open(blobs::NO_POSITION, sealed))
+            }
+            Some(key) => Some(key.open(entry.position, entry.sealed().to_vec())),
+            None => None,
+        };
+        match opened {
+            Some(opened) => opened.map(Ok).ok_or_else(|| damaged("its content does not decrypt")),
             None => self
                 .peek(|views| index::erasure(content.key).get(views))?
                 .map(Err)
-                .ok_or_else(|| damaged("its content key is missing, and no record erases it")),
+                .ok_or_else(|| damaged("its content key or its blob is missing, and no record erases it")),
         }
     }
 

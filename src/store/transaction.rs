@@ -11,6 +11,7 @@ use rand::RngExt;
 use serde_json::value::{RawValue, to_raw_value};
 use ulid::Ulid;
 
+use super::blobs::{Blob, IN_A_FILE};
 use super::log::Entry;
 use super::views::Mark;
 use super::{State, Store, StoreError};
@@ -179,7 +180,7 @@ impl<'a> Transaction<'a> {
         event: &E,
         extras: Extras,
     ) -> Result<u64, StoreError> {
-        let (position, at) = (self.state.head.position + 1, self.at());
+        let position = self.state.head.position + 1;
         let (sealed, content) = match extras.content {
             Some((id, bytes)) => {
                 let key = self.store.keys.get(id)?.ok_or(StoreError::KeyLost(id))?;
@@ -188,6 +189,31 @@ impl<'a> Transaction<'a> {
             }
             None => (Vec::new(), None),
         };
+        self.append_sealed(author, event, (&sealed, content), extras)
+    }
+
+    /// Appends a record whose content is a blob.
+    pub fn append_blob<E: Event>(
+        &mut self,
+        author: &Author,
+        event: &E,
+        blob: &mut Blob,
+    ) -> Result<u64, StoreError> {
+        if !self.store.keys.is_usable(blob.content.key)? {
+            return Err(StoreError::Unavailable);
+        }
+        blob.is_recorded = true;
+        self.append_sealed(author, event, (IN_A_FILE, Some(blob.content)), Extras::default())
+    }
+
+    fn append_sealed<E: Event>(
+        &mut self,
+        author: &Author,
+        event: &E,
+        (sealed, content): (&[u8], Option<ContentRef>),
+        extras: Extras,
+    ) -> Result<u64, StoreError> {
+        let (position, at) = (self.state.head.position + 1, self.at());
         let State { head, views, pending, written_time, .. } = &mut *self.state;
         if written_time.0 != at {
             *written_time = (at, at.to_string());
@@ -216,7 +242,7 @@ impl<'a> Transaction<'a> {
         };
         docket_projections::apply(&record, &stamp, head, views)?;
         pending.erased.extend(record.erases);
-        pending.records.push((E::FAMILY.as_str(), Entry::new(position, line, &sealed)));
+        pending.records.push((E::FAMILY.as_str(), Entry::new(position, line, sealed)));
         Ok(position)
     }
 }

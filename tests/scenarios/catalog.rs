@@ -1,6 +1,7 @@
 //! What must hold of every operation. A new one is walked too, and fails until it has a sample.
 
-use docket::operation::{Access, Descriptor, Media, Method, Reach};
+use docket::families::kept::IF_MATCH;
+use docket::operation::{Access, Descriptor, Media, Method, Reach, new_correlation_id};
 use docket::pipeline::Catalog;
 use docket_contracts::access::Scope;
 
@@ -22,8 +23,33 @@ const FOR_WORKERS: &[&str] = &[
     "runs.budget",
     "runs.stop",
     "runs.receipt",
+    "memory.create",
+    "memory.retrieve",
+    "privacy.get_policy",
+    "artifacts.create",
+    "artifacts.add_version",
+    "sources.create",
+    "passages.create",
+    "citations.create",
+    "notebooks.create",
 ];
-const FOR_HUMANS: &[&str] = &["policies.put", "approvals.decide"];
+const FOR_HUMANS: &[&str] = &[
+    "policies.put",
+    "approvals.decide",
+    "memory.approve",
+    "memory.reject",
+    "memory.forget",
+    "memory.patch",
+    "privacy.put_policy",
+    "privacy.export",
+    "privacy.erase",
+    "conversations.forget",
+    "artifacts.promote",
+    "artifacts.patch",
+    "artifacts.forget",
+];
+
+const KEPT: &[&str] = &["memory", "projects", "artifacts", "sources", "passages", "citations", "notebooks"];
 
 /// A good request for an operation.
 struct Sample {
@@ -37,8 +63,12 @@ struct Sample {
 
 impl Sample {
     fn send(&self, caller: &Caller) -> Reply {
-        let caller = if self.descriptor.method == Method::Put { &caller.with("If-Match", 1) } else { caller };
+        let caller = if self.needs_revision() { &caller.with("If-Match", 1) } else { caller };
         caller.send(self.descriptor.method.as_str(), &self.path, self.body.to_string())
+    }
+
+    fn needs_revision(&self) -> bool {
+        self.descriptor.method == Method::Put || self.descriptor.if_match == Some(IF_MATCH)
     }
 
     fn is_hux(&self) -> bool {
@@ -73,8 +103,31 @@ fn samples(site: &Site, server: &Server) -> Vec<Sample> {
             .to_owned()
     };
 
+    alice.put("/hux/v1/privacy/policy", &json!({}));
+    alice.post("/hux/v1/conversations", &json!({"id": "c1", "title": "t"}));
+    let make = |list: &str, body: &Value| {
+        alice.post(&format!("/hux/v1/{list}"), body).json["id"].as_str().unwrap_or("none").to_owned()
+    };
+    let (project, source) =
+        (make("projects", &json!({"name": "n"})), make("sources", &json!({"title": "t"})));
+    // It does for any kept record, since each ignores the fields of the others.
+    let anything = || {
+        json!({
+            "conversation_id": "c1", "project_id": project, "source_id": source, "message_id": "m", "passage_ids": [],
+            "name": "n", "title": "t", "content": "c", "claim": "c", "question": "q", "text": new_correlation_id(),
+            "approval_mode": "ask", "support": "unverified", "retrievable": false, "version": 1, "at_seq": 0,
+        })
+    };
+
     let sample = |descriptor: Descriptor, media| {
+        let (family, _) = descriptor.action.split_once('.').unwrap_or_default();
+        let if_taken = |body| if descriptor.body_limit.is_some() { body } else { Value::Null };
         let (id, body) = match descriptor.action {
+            "privacy.put_policy" => (String::new(), json!({"topics": {"health": "no_store"}})),
+            "subjects.export" | "subjects.erase" => ("slot-1".into(), Value::Null),
+            "conversations.patch" => ("c1".into(), json!({"title": "u"})),
+            _ if family == "conversations" => ("c1".into(), if_taken(anything())),
+            _ if KEPT.contains(&family) => (make(family, &anything()), if_taken(anything())),
             "events.append" => ("c1".into(), message("s")),
             "events.append_batch" => ("c1".into(), json!({"items": [message("s")]})),
             "keys.add" => (String::new(), json!({"name": "k"})),
@@ -100,7 +153,12 @@ fn samples(site: &Site, server: &Server) -> Vec<Sample> {
             _ => ("c1".into(), Value::Null),
         };
         let caller = if descriptor.access.reach().is_some() { server.alice() } else { server.operator() };
-        Sample { descriptor, media, path: descriptor.fill([&*id, "TASK-1"]), body, caller }
+        let second = match family {
+            "artifacts" => "1",
+            "subjects" => ALICE,
+            _ => "TASK-1",
+        };
+        Sample { descriptor, media, path: descriptor.fill([&*id, second]), body, caller }
     };
     Catalog::standard().0.iter().map(|entry| sample(entry.descriptor, entry.media)).collect()
 }
@@ -108,7 +166,7 @@ fn samples(site: &Site, server: &Server) -> Vec<Sample> {
 /// Sends a sample, and gives the reply with the outcome of the one audit record that it left.
 #[track_caller]
 fn audited(server: &Server, sample: &Sample, caller: &Caller) -> (Reply, Value) {
-    let chain = docket::operation::new_correlation_id();
+    let chain = new_correlation_id();
     let reply = sample.send(&caller.with("X-Correlation-Id", &chain));
     let records = server.records(&format!("family=audit&correlation_id={chain}"));
     let [record] = &records[..] else { panic!("{} left {records:?}", sample.descriptor.action) };
@@ -202,15 +260,46 @@ fn another_owner_or_tenant_finds_nothing_of_ours() {
     for other in
         [server.alice().with("X-Hux-Subject", BOB), server.alice().with("X-Hermes-Tenant-Identity", "slot-2")]
     {
-        let reads = samples
-            .iter()
-            .filter(|it| it.descriptor.method == Method::Get || it.descriptor.action == "approvals.decide");
-        for sample in reads.filter(|it| {
-            it.media == Media::Json && it.descriptor.access.reach().is_some_and(|it| it != Reach::Nothing)
-        }) {
+        // These name the other's own conversation or run, which needs no creating.
+        let is_theirs = |action: &str| {
+            ["events.append", "runs.gate", "runs.usage", "runs.stop"].iter().any(|it| action.starts_with(it))
+        };
+        let is_about_ours = |Descriptor { action, method, path, access, .. }: Descriptor| {
+            access.reach().is_some_and(|it| it != Reach::Nothing)
+                && (method == Method::Get || path.contains("{id}") && !is_theirs(action))
+        };
+        for sample in samples.iter().filter(|it| it.media != Media::Events && is_about_ours(it.descriptor)) {
             let reply = sample.send(&other);
-            let is_empty = reply.json["items"] == json!([]) || sample.descriptor.action == "audit.list";
+            let is_empty = match sample.descriptor.action {
+                "audit.list" => true,
+                "privacy.export" => {
+                    reply.json["records"].as_array().unwrap().iter().all(|it| it["type"] == "audit.outcome")
+                }
+                _ => reply.json["items"] == json!([]),
+            };
             assert!(reply.status == 404 || is_empty, "{}: {}", sample.descriptor.action, reply.text);
+        }
+    }
+}
+
+#[test]
+fn a_change_is_refused_with_a_stale_revision_and_where_it_needs_one_with_none() {
+    let site = Site::new();
+    let server = site.serve();
+    // A memory's is compared only if it is an edit.
+    for sample in samples(&site, &server)
+        .iter()
+        .filter(|it| it.descriptor.if_match.is_some() && it.descriptor.action != "memory.create")
+    {
+        let send = |caller: &Caller| {
+            caller.send(sample.descriptor.method.as_str(), &sample.path, sample.body.to_string())
+        };
+        assert!(
+            send(&sample.caller.with("If-Match", 99)).refused(409, "conflict", "If-Match")["revision"]
+                .is_u64()
+        );
+        if sample.needs_revision() {
+            send(&sample.caller).refused(428, "precondition_required", "If-Match");
         }
     }
 }

@@ -10,7 +10,7 @@ use docket_contracts::Error;
 use docket_contracts::activity::InConversation;
 use docket_contracts::log::Family;
 use docket_projections::views::{ViewError, ViewsMut};
-use docket_projections::{Stamp, activity};
+use docket_projections::{Stamp, conversations};
 
 use crate::support::embedded::Embedded;
 use crate::support::*;
@@ -44,7 +44,8 @@ impl Operation for Erase {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<(), Error> {
-        let key = activity::content_key(decision.caller.identity(), &self.0.id).require(decision.views())?;
+        let key =
+            conversations::content_key(decision.caller.identity(), &self.0.id, decision.views())?.unwrap();
         decision.append(&Erased {}, Extras { erases: vec![key], ..Extras::default() })?;
         assert_ne!(&*self.0.id, "doomed", "a message with private words");
         Ok(())

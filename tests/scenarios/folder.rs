@@ -189,7 +189,7 @@ fn a_content_key_that_is_missing_without_an_erasure_is_damage() {
     server.alice().get(&events("c1")).refused(
         500,
         "internal",
-        "position 4 is damaged: its content key is missing",
+        "position 4 is damaged: its content key or its blob is missing",
     );
 }
 

@@ -9,6 +9,7 @@ mod exports;
 mod faults;
 mod folder;
 mod idempotency;
+mod kept;
 mod keys;
 mod limits;
 mod readme;

@@ -48,6 +48,10 @@ impl PolicyScope {
         Self(format!("conversation:{id}"))
     }
 
+    pub fn of_project(id: &Id) -> Self {
+        Self(format!("project:{id}"))
+    }
+
     pub fn conversation(&self) -> Option<&str> {
         self.strip_prefix("conversation:")
     }

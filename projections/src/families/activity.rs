@@ -1,6 +1,7 @@
 //! The events of conversations.
 
 use docket_contracts::Id;
+use docket_contracts::activity::ServerKind;
 use docket_contracts::autonomy::RunStatus;
 use docket_contracts::identity::Identity;
 use docket_contracts::log::Family;
@@ -8,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::autonomy::runs;
-use crate::views::{List, Row, Space, ViewError, ViewsMut};
+use super::conversations;
+use crate::views::{List, Space, ViewError, ViewsMut};
 use crate::{Event, Stamp};
 
 /// A conversation's events. The one with `seq` N is at index N - 1.
@@ -19,11 +21,6 @@ pub fn conversation_events(owner: &Identity, conversation: &str) -> List {
 /// The events of all of an owner's conversations.
 pub fn owner_events(owner: &Identity) -> List {
     List::at(Space::OwnerEvents, owner)
-}
-
-/// The id of the key that a conversation's content is encrypted under.
-pub fn content_key(owner: &Identity, conversation: &str) -> Row<u64> {
-    Row::at(Space::ConversationKey, (owner, conversation))
 }
 
 /// The part of an event that is not content. Its fields are public as they stand.
@@ -52,7 +49,10 @@ impl Event for Appended {
         let owner = stamp.owner()?;
         conversation_events(owner, &self.conversation_id).push(views, stamp.position)?;
         owner_events(owner).push(views, stamp.position)?;
-        note_content_key(stamp, &self.conversation_id, views)?;
+        // Forgetting is no sign of life, and must not put the retention sweep off.
+        if !self.kind.ends_with(".forgotten") && self.kind != ServerKind::MemoryExpired.as_str() {
+            conversations::note_activity(stamp, &self.conversation_id, views)?;
+        }
 
         let ended = match &*self.kind {
             "run.started" => None,
@@ -64,13 +64,4 @@ impl Event for Appended {
             .as_ref()
             .map_or(Ok(()), |run_id| runs::observe(stamp, (&self.conversation_id, run_id), ended, views))
     }
-}
-
-/// Makes the key of a record's content, if it has any, the conversation's.
-pub(crate) fn note_content_key(
-    stamp: &Stamp,
-    conversation: &str,
-    views: &mut dyn ViewsMut,
-) -> Result<(), ViewError> {
-    stamp.content_key.map_or(Ok(()), |key| content_key(stamp.owner()?, conversation).put(views, &key))
 }

@@ -2,13 +2,25 @@
 
 pub mod access;
 pub mod activity;
+pub mod artifacts;
 pub mod audit;
 pub mod autonomy;
+pub mod conversations;
+pub mod kept;
+pub mod memory;
+pub mod privacy;
 pub mod repo;
+mod research;
 
 use autonomy::{budgets, runs, stops};
+use docket_contracts::artifacts::Artifact;
 use docket_contracts::autonomy::{ApprovalState, Ceiling, Policy, ReceiptState, SideEffect};
+use docket_contracts::memory::Memory;
+use docket_contracts::privacy::{Erasure, PrivacyTerms};
+use docket_contracts::projects::{Conversation, Project};
+use docket_contracts::research::{Citation, Notebook, Passage, Source};
 use docket_log_format::Record;
+use kept::Change;
 
 use crate::views::ViewsMut;
 use crate::{Event, ReplayError, Snapshot, Stamp};
@@ -41,6 +53,18 @@ pub(crate) fn project(record: &Record, stamp: &Stamp, views: &mut dyn ViewsMut) 
         stops::RunStopped,
         budgets::UsageAdded,
         budgets::BudgetChanged,
+        Change<Memory>,
+        Change<PrivacyTerms>,
+        Change<Erasure>,
+        Change<Project>,
+        Change<Conversation>,
+        Change<Artifact>,
+        Change<Source>,
+        Change<Passage>,
+        Change<Citation>,
+        Change<Notebook>,
+        privacy::Swept,
+        artifacts::BytesStored,
         repo::Happened<repo::Registered>,
         repo::Happened<repo::HostPathSet>,
         repo::Happened<repo::LifecycleSet>,

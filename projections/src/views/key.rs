@@ -18,7 +18,7 @@ pub enum Space {
     OwnerAudit,
     OwnerEvents,
     ConversationEvents,
-    ConversationKey,
+    Conversation,
     KeyByHash,
     Policy,
     Ceiling,
@@ -36,6 +36,13 @@ pub enum Space {
     RepoEvents,
     Command,
     CommandApproval,
+    Kept,
+    KeptFingerprint,
+    OwnerKey,
+    MemoryChanges,
+    NextSweep,
+    ArtifactSharer,
+    Blob,
 
     // Only the spaces from here on can be scanned, since keeping rows in order costs time.
     KeyById = Space::FIRST_SORTED as isize,
@@ -51,6 +58,11 @@ pub enum Space {
     Findings,
     CommandsListed,
     CommandsQueued,
+    KeptListed,
+    ConversationsByActivity,
+    MemoryExpiry,
+    Sweeps,
+    ArtifactVersions,
 }
 
 impl Space {

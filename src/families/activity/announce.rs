@@ -12,7 +12,7 @@ use crate::store::{Author, Extras, Transaction};
 pub fn announce(
     transaction: &mut Transaction,
     author: &Author,
-    (conversation_id, run_id): (&Id, &Id),
+    (conversation_id, run_id): (&Id, Option<&Id>),
     kind: ServerKind,
     detail: Value,
 ) -> Result<(), Error> {
@@ -23,7 +23,7 @@ pub fn announce(
         seq: activity::conversation_events(owner, conversation_id).len(transaction.views())? + 1,
         kind: kind.as_str().into(),
         turn: None,
-        run_id: Some(run_id.clone()),
+        run_id: run_id.cloned(),
         summary: Some(summary(kind).into()),
         detail: Some(to_raw_value(&detail).expect("it has only string keys")),
     };
@@ -40,5 +40,18 @@ fn summary(kind: ServerKind) -> &'static str {
         ServerKind::BudgetExhausted => "A budget is used up",
         ServerKind::RunStopRequested => "A stop was requested",
         ServerKind::RunCancelled => "The run was cancelled",
+        ServerKind::MemoryProposed => "A memory was proposed",
+        ServerKind::MemoryCommitted => "A memory was kept",
+        ServerKind::MemorySuppressed => "A memory was not stored",
+        ServerKind::MemorySuperseded => "A memory was superseded",
+        ServerKind::MemoryExpired => "A memory expired",
+        ServerKind::MemoryRejected => "A memory was rejected",
+        ServerKind::MemoryForgotten => "A memory was forgotten",
+        ServerKind::ArtifactCreated => "An artifact was made",
+        ServerKind::ArtifactVersioned => "An artifact has a new version",
+        ServerKind::ArtifactPromoted => "An artifact was promoted",
+        ServerKind::ArtifactForgotten => "An artifact was forgotten",
+        ServerKind::CitationAttached => "A citation was attached",
+        ServerKind::ConversationForgotten => "The conversation was forgotten",
     }
 }

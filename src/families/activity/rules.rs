@@ -6,6 +6,7 @@ use docket_contracts::activity::{Evidence, NewEvent, PostedKind};
 use docket_contracts::identity::Token;
 use docket_contracts::{Code, Error, Id};
 use docket_projections::activity::{self, Appended};
+use docket_projections::conversations;
 
 use crate::operation::json::{Json, write_string};
 use crate::operation::render::{splice, splice_content};
@@ -87,7 +88,11 @@ impl Draft {
 
 /// The key to encrypt a conversation's content under.
 pub fn content_key(decision: &mut Decision, conversation: &str) -> Result<u64, Error> {
-    decision.content_key(&activity::content_key(decision.caller.identity(), conversation))
+    decision.content_key(conversations::content_key(
+        decision.caller.identity(),
+        conversation,
+        decision.views(),
+    )?)
 }
 
 pub fn evidence_json<'a>(evidence: Option<&'a [Evidence]>) -> Result<Json<'a>, Error> {

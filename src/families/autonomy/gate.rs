@@ -86,7 +86,7 @@ impl Operation for Gate {
                 activity::announce(
                     decision.transaction,
                     author,
-                    (&self.call.conversation_id, &run_id),
+                    (&self.call.conversation_id, Some(&run_id)),
                     ServerKind::SideEffectBlocked,
                     detail,
                 )?;

@@ -89,7 +89,7 @@ impl Operation for StopRun {
         ];
         for (kind, _) in news.into_iter().filter(|(_, is_news)| *is_news) {
             let (about, detail) = (
-                (&self.conversation_id, &self.run_id),
+                (&self.conversation_id, Some(&self.run_id)),
                 json!({"receipt_id": snapshot.state.id, "run_id": self.run_id}),
             );
             activity::announce(decision.transaction, &decision.caller.author, about, kind, detail)?;

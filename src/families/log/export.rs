@@ -88,16 +88,18 @@ impl Exporter {
             chunk.extend_from_slice(entry.line());
             chunk.push(b'\n');
             if self.content && !entry.sealed().is_empty() {
-                self.write_content(entry, &mut chunk)?;
+                self.write_content(entry, &mut chunk).await?;
+            }
+            self.done += 1;
+            if entry.has_blob() && chunk.len() >= CHUNK_BYTES {
+                break;
             }
         }
-        self.done += entries.len() as u64;
         Ok(Some((chunk.into(), self)))
     }
 
-    fn write_content(&self, entry: &Entry, out: &mut Vec<u8>) -> Result<(), Error> {
-        let content = entry.record()?.content.map(|content| self.reading.store().content(entry, &content));
-        match content.transpose()? {
+    async fn write_content(&self, entry: &Entry, out: &mut Vec<u8>) -> Result<(), Error> {
+        match self.reading.content_or_erasure(entry).await? {
             Some(Ok(content)) => Line::content(entry.position, content.salt(), content.bytes()).write(out),
             // A verifier would find content missing that no record in this export erases.
             Some(Err(erased_at)) if erased_at > self.size => {

@@ -21,6 +21,13 @@ pub type Response = hyper::Response<ResponseBody>;
 /// hyper drops what it has not yet sent when a body fails, and the last of that says why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
+/// Each by itself keeps a browser from running what someone stored.
+const NEVER_RUN: [(HeaderName, &str); 3] = [
+    (header::CONTENT_DISPOSITION, "attachment"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
+];
+
 /// A body that keeps its pass until hyper has written it.
 struct Holding {
     body: Vec<u8>,
@@ -47,6 +54,7 @@ pub(super) fn of(answer: Answer, is_repo: bool, epoch: u64) -> Response {
     let correlation_id =
         HeaderValue::from_str(&answer.correlation_id).expect("a correlation id is printable");
     let revision = answer.result.as_ref().ok().and_then(|success| success.revision);
+    let is_attachment = answer.result.as_ref().is_ok_and(|success| success.media == Media::Bytes);
     let mut response = match if is_repo { answer.in_repo_terms() } else { answer.in_hux_terms() } {
         Ok(Success { media, payload: Payload::Whole(body), pass: None, .. }) => {
             whole(status, media.content_type(), body.into())
@@ -69,6 +77,9 @@ pub(super) fn of(answer: Answer, is_repo: bool, epoch: u64) -> Response {
         Err(body) => refusal(status, body),
     };
     let headers = response.headers_mut();
+    if is_attachment {
+        headers.extend(NEVER_RUN.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    }
     headers.insert(const { HeaderName::from_static("x-correlation-id") }, correlation_id);
     headers.insert(const { HeaderName::from_static("x-docket-epoch") }, epoch.into());
     headers

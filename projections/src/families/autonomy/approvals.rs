@@ -7,7 +7,7 @@ use docket_contracts::{Id, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::views::{List, Row, Rows, Space, ViewError, ViewsMut};
-use crate::{Event, Latest, Snapshot, Stamp, activity};
+use crate::{Event, Latest, Snapshot, Stamp, conversations};
 
 /// What an approval is for. Only an approval with all of these the same releases a call.
 #[derive(Clone, Copy)]
@@ -101,6 +101,6 @@ impl Event for Snapshot<ApprovalState> {
         }
         owner_changes(owner).push(views, stamp.position)?;
         tenant_changes(&owner.tenant_slot).push(views, stamp.position)?;
-        activity::note_content_key(stamp, &self.state.conversation_id, views)
+        conversations::note_content(stamp, &self.state.conversation_id, views)
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::runs;
 use crate::views::{List, Row, Space, ViewError, ViewsMut};
-use crate::{Event, Latest, Snapshot, Stamp, activity};
+use crate::{Event, Latest, Snapshot, Stamp, conversations};
 
 pub fn receipt(owner: &Identity, run_id: &str) -> Row<Latest<ReceiptState>> {
     Row::at(Space::Receipt, (owner, run_id))
@@ -44,6 +44,6 @@ impl Event for Snapshot<ReceiptState> {
         receipt(owner, run_id).put(views, &self.latest(stamp))?;
         receipt_changes(owner, run_id).push(views, stamp.position)?;
         runs::change(stamp, run_id, views, |run| run.outcome = Some(*outcome))?;
-        activity::note_content_key(stamp, conversation_id, views)
+        conversations::note_content(stamp, conversation_id, views)
     }
 }

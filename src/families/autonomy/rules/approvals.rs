@@ -72,7 +72,7 @@ pub fn resolve(
     activity::announce(
         transaction,
         author,
-        (&conversation_id, &run_id),
+        (&conversation_id, Some(&run_id)),
         ServerKind::ApprovalResolved,
         detail,
     )?;
@@ -107,7 +107,7 @@ pub fn use_up(
     activity::announce(
         transaction,
         author,
-        (&state.conversation_id, &run_id),
+        (&state.conversation_id, Some(&run_id)),
         ServerKind::SideEffectReleased,
         detail,
     )

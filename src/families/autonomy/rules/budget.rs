@@ -108,7 +108,7 @@ impl Standing {
         let changed = BudgetChanged { root_run_id: self.root().id.clone(), exhausted, exhausted_daily };
         decision.append(&changed, Extras::default())?;
         if is_news {
-            let about = (&self.run().conversation_id, &self.run().id);
+            let about = (&self.run().conversation_id, Some(&self.run().id));
             activity::announce(
                 decision.transaction,
                 &decision.caller.author,

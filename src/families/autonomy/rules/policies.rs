@@ -5,6 +5,7 @@ use docket_contracts::{Error, Time};
 use docket_projections::Snapshot;
 use docket_projections::autonomy::policies;
 use docket_projections::autonomy::runs::RunState;
+use docket_projections::conversations::project_of;
 use docket_projections::views::{ViewError, Views};
 
 use super::folders;
@@ -15,6 +16,8 @@ use crate::store::Extras;
 pub struct Layer {
     /// None for the tenant's ceiling.
     pub scope: Option<PolicyScope>,
+    /// For a conversation, the project that it is in.
+    project: Option<PolicyScope>,
     pub terms: Option<Terms>,
 }
 
@@ -25,18 +28,21 @@ impl Policies {
     /// An ancestor's conversation has a say too, so that no child escapes its policy by moving.
     pub fn over(lineage: &[RunState], views: &dyn Views) -> Result<Self, ViewError> {
         let (owner, mut layers) = (&lineage[0].identity, Vec::<Layer>::new());
-        for scope in lineage
-            .iter()
-            .map(|run| PolicyScope::of_conversation(&run.conversation_id))
-            .chain([PolicyScope::global()])
-        {
+        let mut scopes = Vec::new();
+        for run in lineage {
+            let project =
+                project_of(owner, &run.conversation_id, views)?.as_ref().map(PolicyScope::of_project);
+            scopes.push((PolicyScope::of_conversation(&run.conversation_id), project.clone()));
+            scopes.extend(project.map(|project| (project, None)));
+        }
+        for (scope, project) in scopes.into_iter().chain([(PolicyScope::global(), None)]) {
             if layers.iter().all(|layer| layer.scope.as_ref() != Some(&scope)) {
                 let terms = policies::policy(owner, &scope).get(views)?.map(|policy| policy.terms);
-                layers.push(Layer { scope: Some(scope), terms });
+                layers.push(Layer { scope: Some(scope), project, terms });
             }
         }
         let terms = policies::ceiling(&owner.tenant_slot).get(views)?.map(|ceiling| ceiling.terms);
-        layers.push(Layer { scope: None, terms });
+        layers.push(Layer { scope: None, project: None, terms });
         Ok(Self(layers))
     }
 
@@ -50,16 +56,21 @@ impl Policies {
 
     /// Whether a local call that is not denied goes through without asking.
     pub fn allows(&self, run: &RunState, capability: &Capability, now: Time) -> bool {
-        let [conversations @ .., global, ceiling] = &self.0[..] else { return false };
+        let [narrower @ .., global, ceiling] = &self.0[..] else { return false };
+        let mut conversations =
+            narrower.iter().filter(|it| it.scope.as_ref().and_then(PolicyScope::conversation).is_some());
         let allows_in = |conversation: &Layer| {
-            let mut narrowest_first =
-                [conversation, global].into_iter().filter_map(|layer| layer.terms.as_ref());
+            let project = narrower.iter().find(|layer| layer.scope == conversation.project);
+            let mut narrowest_first = [Some(conversation), project, Some(global)]
+                .into_iter()
+                .flatten()
+                .filter_map(|layer| layer.terms.as_ref());
             let granted = narrowest_first.clone().find_map(|terms| ruling(terms, capability, now));
             let level = narrowest_first.next().map(|terms| terms.level).unwrap_or_default();
             granted.map_or(level.allows(capability), |ruling| ruling == Ruling::Allow)
         };
         let (by_owner, ceiling) =
-            (run.allowed.contains(capability) || conversations.iter().all(allows_in), ceiling.terms.as_ref());
+            (run.allowed.contains(capability) || conversations.all(allows_in), ceiling.terms.as_ref());
         by_owner
             && ceiling.is_none_or(|terms| {
                 terms.level.allows(capability) && ruling(terms, capability, now).is_none()

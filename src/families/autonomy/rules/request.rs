@@ -4,7 +4,7 @@ use docket_contracts::activity::{EvidenceKind, ServerKind};
 use docket_contracts::autonomy::{ApprovalState, ApprovalStatus, ArgumentHash, Capability, NewRequest};
 use docket_contracts::{Code, Error, Id};
 use docket_projections::Snapshot;
-use docket_projections::activity::content_key;
+use docket_projections::conversations::content_key;
 use serde_json::json;
 
 use crate::families::activity;
@@ -87,7 +87,7 @@ impl Request {
             content,
         } = self;
         let (owner, now) = (author.identity().expect("an approval has an owner"), decision.transaction.now());
-        let key = decision.content_key(&content_key(owner, &conversation_id))?;
+        let key = decision.content_key(content_key(owner, &conversation_id, decision.views())?)?;
         let state = ApprovalState {
             schema: Default::default(),
             id: decision.transaction.new_id("apr"),
@@ -120,7 +120,7 @@ impl Request {
         activity::announce(
             decision.transaction,
             author,
-            (&conversation_id, &run_id),
+            (&conversation_id, Some(&run_id)),
             ServerKind::ApprovalRequested,
             detail,
         )?;

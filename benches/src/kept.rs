@@ -1,0 +1,173 @@
+//! Memories, projects, artifacts and research beside the append, and as one owner's records grow.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use crate::docket::Docket;
+use crate::http::{Connection, Request};
+use crate::load::{self, Client, System};
+use crate::workload::{self, Command};
+
+const CLIENTS: usize = 64;
+const LISTS: [&str; 8] =
+    ["memory", "projects", "conversations", "artifacts", "sources", "passages", "citations", "notebooks"];
+
+/// One owner's client, with a source and a passage to refer to.
+pub struct Caller {
+    pub connection: Connection,
+    subject: String,
+    references: [Value; 2],
+}
+
+impl Caller {
+    pub async fn open(docket: &Docket, owner: u32) -> anyhow::Result<Self> {
+        let (connection, subject) = (docket.connect().await?, workload::subject(owner));
+        let mut caller = Self { connection, subject, references: Default::default() };
+        caller.references[0] = caller.make("sources").await?["id"].take();
+        caller.references[1] = caller.make("passages").await?["id"].take();
+        Ok(caller)
+    }
+
+    pub async fn call(&mut self, method: &str, path: &str, body: &str, status: u16) -> anyhow::Result<&[u8]> {
+        let (path, idempotency_key) = (&format!("/hux/v1/{path}"), &workload::random_key());
+        self.connection
+            .call(Request { method, path, subject: &self.subject, idempotency_key, body }, status)
+            .await
+    }
+
+    async fn create(&mut self, list: &str) -> anyhow::Result<&[u8]> {
+        let (short, long, [source, passage]) = (workload::words(6), workload::words(30), &self.references);
+        let conversation = format!("conv-{}", rand::random_range(0..20));
+        let body = match list {
+            "memory" => {
+                json!({"content": format!("{long} item{}", rand::random_range(0..5000)), "topic": workload::words(1), "conversation_id": conversation})
+            }
+            "projects" => json!({"name": short, "description": long}),
+            "conversations" => json!({"title": short}),
+            "artifacts" => json!({"title": short, "content": long, "conversation_id": conversation}),
+            "sources" => {
+                json!({"title": short, "url": format!("https://example.com/{}", workload::random_key())})
+            }
+            "passages" => json!({"source_id": source, "text": long}),
+            "citations" => {
+                json!({"conversation_id": conversation, "message_id": "m", "claim": long, "passage_ids": [passage], "support": "supports"})
+            }
+            _ => json!({"question": short, "notes": long, "source_ids": [source]}),
+        };
+        self.call("POST", list, &body.to_string(), 201).await
+    }
+
+    async fn make(&mut self, list: &str) -> anyhow::Result<Value> {
+        Ok(serde_json::from_slice(self.create(list).await?)?)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Create,
+    Update,
+    Read,
+}
+
+/// Takes one step again and again; an update or a read, on a record of its own.
+struct Repeater {
+    caller: Caller,
+    list: &'static str,
+    step: Step,
+    path: String,
+}
+
+impl Client for Repeater {
+    async fn send(&mut self, _: Command) -> anyhow::Result<()> {
+        match self.step {
+            Step::Create => self.caller.create(self.list).await.map(drop),
+            Step::Read => self.caller.call("GET", &self.path, "", 200).await.map(drop),
+            Step::Update => {
+                let body = match self.list {
+                    "memory" => json!({"retrievable": rand::random::<bool>()}),
+                    "projects" => json!({"name": workload::words(6)}),
+                    "passages" => json!({"locator": workload::words(6)}),
+                    "citations" => json!({"note": workload::words(6)}),
+                    "notebooks" => json!({"notes": workload::words(30)}),
+                    _ => json!({"title": workload::words(6)}),
+                };
+                *self.caller.connection.if_match.get_or_insert(0) += 1;
+                self.caller.call("PATCH", &self.path, &body.to_string(), 200).await.map(drop)
+            }
+        }
+    }
+}
+
+pub async fn beside_the_append(mut docket: Docket, length: Duration) -> anyhow::Result<()> {
+    println!(
+        "| {CLIENTS} clients | append | create | × | update | × | read | × |\n|---|---|---|---|---|---|---|---|"
+    );
+    for list in LISTS {
+        let (before, mut rates) = (load::run(&mut docket, CLIENTS, length).await?.rate, Vec::new());
+        for step in [Step::Create, Step::Update, Step::Read] {
+            let mut clients = Vec::new();
+            for client in 0..CLIENTS as u32 {
+                let mut caller = Caller::open(&docket, client % workload::OWNERS).await?;
+                let path =
+                    format!("{list}/{}", caller.make(list).await?["id"].as_str().context("it has no id")?);
+                clients.push(Repeater { caller, list, step, path });
+            }
+            rates.push(load::drive(clients, length).await?.0.rate);
+        }
+        // The store grows meanwhile, so the append is taken on both sides.
+        let append = before.midpoint(load::run(&mut docket, CLIENTS, length).await?.rate);
+        let cells: String = rates.iter().map(|rate| format!(" {rate:.0} | {:.2} |", rate / append)).collect();
+        println!("| {list} | {append:.0} |{cells}");
+    }
+    println!();
+    Ok(())
+}
+
+pub async fn as_records_grow(docket: Docket) -> anyhow::Result<()> {
+    const SIZES: [usize; 2] = [1000, 100_000];
+    let searches = [
+        "memory?topic=deploy",
+        "memory/retrieve?q=item77&limit=10",
+        "memory/retrieve?q=retry+the+payment+item77&limit=10",
+    ];
+    let mut rows: Vec<_> = LISTS.into_iter().chain(searches).map(|path| (path, String::new())).collect();
+    let mut once =
+        [("the first search, which makes the index", String::new()), ("erasing the owner", String::new())];
+    for (owner, size) in (0..).zip(SIZES) {
+        let mut fillers = JoinSet::new();
+        for _ in 0..50 {
+            let mut caller = Caller::open(&docket, owner).await?;
+            fillers.spawn(async move {
+                for list in (0..size / 50).flat_map(|_| LISTS) {
+                    caller.create(list).await?;
+                }
+                anyhow::Ok(())
+            });
+        }
+        fillers.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
+
+        let mut caller = Caller::open(&docket, owner).await?;
+        let mut timed = async |method, path, turns| {
+            let mut times = Vec::new();
+            for _ in 0..turns {
+                let started = Instant::now();
+                caller.call(method, path, "", 200).await?;
+                times.push(started.elapsed());
+            }
+            times.sort();
+            anyhow::Ok(format!(" {:.1} |", times[turns / 2].as_secs_f64() * 1e3))
+        };
+        once[0].1 += &timed("GET", searches[1], 1).await?;
+        for (path, cells) in &mut rows {
+            *cells += &timed("GET", path, 31).await?;
+        }
+        once[1].1 += &timed("POST", "privacy/erase", 1).await?;
+    }
+    println!("| ms, with this many of each kind | {} | {} |\n|---|---|---|", SIZES[0], SIZES[1]);
+    rows.into_iter().chain(once).for_each(|(name, cells)| println!("| {name} |{cells}"));
+    println!();
+    Ok(())
+}

@@ -1,0 +1,71 @@
+use std::marker::PhantomData;
+
+use docket_contracts::kept::{KeptQuery, Shown};
+use docket_contracts::page::{Limit, Page, PageQuery};
+use docket_contracts::{Code, Error, Id};
+use docket_projections::kept::{Label, listed, stored};
+
+use super::{Shelf, label};
+use crate::operation::*;
+
+pub struct List<K> {
+    filter: Option<(&'static str, Id)>,
+    limit: Limit,
+    cursor: Option<String>,
+    kind: PhantomData<K>,
+}
+
+impl<K: Shelf> Operation for List<K> {
+    const DESCRIPTOR: Descriptor = K::LIST;
+
+    type Params = KeptQuery;
+    type Body = ();
+    /// The id and position of each.
+    type Outcome = Page<(String, u64)>;
+    type Reply = Rendered<Page<Shown<K, K::Text>>>;
+
+    fn validate(input: Input<Self>) -> Result<Self, Error> {
+        let KeptQuery { conversation_id, project_id, source_id, limit, cursor } = input.params;
+        let filters =
+            [("conversation_id", conversation_id), ("project_id", project_id), ("source_id", source_id)];
+        let mut filters = filters.into_iter().filter_map(|(name, id)| Some((name, id?)));
+        match (filters.next(), filters.next()) {
+            (_, Some((name, _))) => Err(Code::Invalid.at(name, "a list takes one filter at most")),
+            (Some((name, _)), _) if !K::FILTERS.contains(&name) => {
+                Err(Code::Invalid.at(name, "this list has no such filter"))
+            }
+            (filter, None) => Ok(Self { filter, limit, cursor, kind: PhantomData }),
+        }
+    }
+
+    fn decide(self, decision: &mut Decision) -> Result<Self::Outcome, Error> {
+        let label = self.filter.as_ref().map_or(Label::All, |(name, id)| label(name, id));
+        let rows = listed::<K>(decision.caller.identity(), label);
+        let ids = rows.page(decision.views(), self.cursor.as_deref(), self.limit.get() + 1)?;
+        page_of::<K>(ids, (self.limit, self.cursor), decision, |_| true)
+    }
+
+    async fn present(page: Self::Outcome, reading: Reading) -> Result<Self::Reply, Error> {
+        reading.snapshots(page).await
+    }
+}
+
+/// The page of those that still pass, from the ids after the cursor. One id beyond the limit says that there are more.
+pub fn page_of<K: Shelf>(
+    ids: Vec<Id>,
+    (limit, cursor): (Limit, Option<String>),
+    decision: &mut Decision,
+    passes: impl Fn(&K) -> bool,
+) -> Result<Page<(String, u64)>, Error> {
+    if let Some(cursor) = cursor {
+        stored::<K>(decision.caller.identity(), &cursor)
+            .get(decision.views())?
+            .ok_or_else(PageQuery::not_a_cursor)?;
+    }
+    let (Page { items: ids, next, .. }, mut items) = (Page::cut(ids, limit, 0, Id::to_string), Vec::new());
+    for id in ids {
+        let found = K::find(decision, &id)?;
+        items.extend(passes(&found.state.facts).then(|| (id.to_string(), found.position)));
+    }
+    Ok(Page { items, next, position: decision.position() })
+}

@@ -1,0 +1,53 @@
+//! From a text to the terms that it is found by.
+
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
+use unicode_segmentation::UnicodeSegmentation;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Indexing,
+    Asking,
+}
+
+/// Scripts that put no space between words, or none before their particles.
+fn is_unspaced(letter: char) -> bool {
+    matches!(letter as u32, 0x0E00..=0x0EFF | 0x3005 | 0x3041..=0x30FA | 0x30FC | 0x3400..=0x9FFF | 0xAC00..=0xD7AF | 0x20000..=0x323AF)
+}
+
+/// Without case, accents or variants of width.
+fn folded(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let bare: String = text.nfkd().filter(|letter| !('\u{300}'..='\u{36f}').contains(letter)).nfc().collect();
+    // These letters do not come apart into a base and an accent.
+    let plain = [
+        ("ß", "ss"),
+        ("ø", "o"),
+        ("ł", "l"),
+        ("đ", "d"),
+        ("æ", "ae"),
+        ("œ", "oe"),
+        ("ı", "i"),
+        ("ς", "σ"),
+        ("’", "'"),
+    ];
+    plain.iter().fold(bare.to_lowercase(), |text, (letter, plain)| text.replace(letter, plain))
+}
+
+/// Words by their English stems, and unspaced text by its pairs of letters.
+pub fn terms(text: &str, purpose: Purpose) -> Vec<String> {
+    let (text, stemmer) = (folded(text), Stemmer::create(Algorithm::English));
+    let spaced = text.split(is_unspaced).flat_map(str::unicode_words);
+    let mut terms: Vec<String> = spaced.map(|word| stemmer.stem(word).into()).collect();
+    for run in text.split(|letter| !is_unspaced(letter)).filter(|run| !run.is_empty()) {
+        let letters: Vec<char> = run.chars().collect();
+        terms.extend(letters.windows(2).map(String::from_iter));
+        // A word may be one letter, but a longer question is not answered by one letter of it.
+        if purpose == Purpose::Indexing || letters.len() == 1 {
+            terms.extend(letters.into_iter().map(String::from));
+        }
+    }
+    terms
+}
