@@ -79,7 +79,7 @@ fn whatever_was_delivered_survives_sigkill_unchanged() {
 }
 
 #[test]
-#[ignore = "needs Node.js, and `npm ci` in tests/node"]
+#[ignore = "needs Node.js, and `npm install` in tests/node"]
 fn the_eventsource_package_gets_every_event_once_and_in_order() {
     let site = site();
     let server = site.serve();

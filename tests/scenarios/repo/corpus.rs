@@ -20,7 +20,7 @@ fn as_a_yaml_library_reads(shop: &Checkout, entries: &[Value]) -> Vec<[String; 3
 }
 
 #[test]
-#[ignore = "needs the folder of outside test data in DOCKET_CORPUS, Node.js, and `npm ci` in tests/node"]
+#[ignore = "needs the folder of outside test data in DOCKET_CORPUS, Node.js, and `npm install` in tests/node"]
 fn corpus_of_backlog_md_tasks() {
     let site = Site::new();
     let (server, shop) = (site.serve(), Checkout::init(&site, "shop", ""));
