@@ -2,14 +2,17 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::sync::mpsc;
+
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::*;
 
 const PAGE: &str = "<script>new Image().src = '/ran' + location.pathname</script>";
-/// The copy under `/control` is served as a page, to show that it would run.
-const FRAMES: &str = "<iframe src=/artifact></iframe><object data=/artifact type=text/html></object><iframe src=/control></iframe>";
+/// The copy under `/control` comes last and is served as a page, to show that it would run.
+const FRAMES: &str = "<iframe src=/artifact></iframe><object data=/artifact type=text/html></object><script>setTimeout(() => document.body.insertAdjacentHTML('beforeend', '<iframe src=/control></iframe>'), 1000)</script>";
 
 #[test]
 #[ignore = "needs Chromium"]
@@ -51,7 +54,7 @@ fn a_browser_does_not_run_an_html_artifact() {
         }
     });
 
-    let options = "--headless --disable-gpu --disable-quic --disable-component-update --disable-sync --no-first-run --disable-background-networking --no-proxy-server --timeout=10000 --dump-dom";
+    let options = "--headless --disable-gpu --disable-quic --disable-component-update --disable-sync --no-first-run --disable-background-networking --no-proxy-server --remote-debugging-port=0";
     let mut chromium = Command::new("chromium");
     chromium
         .args(options.split(' '))
@@ -59,10 +62,19 @@ fn a_browser_does_not_run_an_html_artifact() {
         .arg(url);
     // As root it does not start with its sandbox.
     chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    Ran::of(chromium.env("HOME", site.path("")).env("XDG_CONFIG_HOME", site.path(""))).ok();
-    let paths: Vec<String> = paths.try_iter().collect();
+    chromium.env("HOME", site.path("")).env("XDG_CONFIG_HOME", site.path(""));
+    // It is ended from here, since a download can keep it from exiting.
+    let mut chromium = chromium.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().unwrap();
+    let mut seen: Vec<String> = Vec::new();
+    while !seen.contains(&"/ran/control".into())
+        && let Ok(path) = paths.recv_timeout(PATIENCE)
+    {
+        seen.push(path);
+    }
+    kill_process_group(Pid::from_child(&chromium), Signal::KILL).unwrap();
+    chromium.wait().unwrap();
     assert_eq!(
-        ["/artifact", "/ran/control", "/ran/artifact"].map(|path| paths.contains(&path.into())),
+        ["/artifact", "/ran/control", "/ran/artifact"].map(|path| seen.contains(&path.into())),
         [true, true, false]
     );
 }
