@@ -17,7 +17,12 @@ pub struct OutOfRange;
 pub fn argument_hash(tool: &str, arguments: &Json) -> Result<ArgumentHash, OutOfRange> {
     let call =
         canonical(&Json::object([("arguments", arguments.clone()), ("tool", Json::String(tool.into()))]))?;
-    Ok(format!("sha256:{}", hex::encode(Hash::of(&[&call]).0)).try_into().expect("it is such a hash"))
+    Ok(content_hash(&call).try_into().expect("it is such a hash"))
+}
+
+/// A hash as both contracts write it.
+pub fn content_hash(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Hash::of(&[bytes]).0))
 }
 
 /// RFC 8785, except that an integer keeps every digit, so that two large ids never hash alike.

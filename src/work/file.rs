@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use docket_contracts::repo::WorkKind;
-use docket_log_format::Hash;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 use super::Flaw;
 use super::layout::Role;
 use super::yaml::{self, Fields};
+use crate::operation::canonical::content_hash;
 use crate::operation::scrub::cleaned;
 
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -44,10 +44,6 @@ pub struct WorkFile {
     pub flaw: Option<Flaw>,
     /// The lines of the records that have no id.
     pub without_id: Vec<usize>,
-}
-
-pub fn content_hash(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Hash::of(&[bytes]).0))
 }
 
 /// A file's text, and where it starts after any byte order mark.

@@ -11,8 +11,9 @@ use super::plan::Plan;
 use super::scribe::Scribe;
 use super::worker::{Worker, apply, check_expected};
 use crate::git::{Checkout, Head, IndexLock, NewCommit, NewFile};
+use crate::operation::canonical::content_hash;
 use crate::work::edit;
-use crate::work::file::{MAX_FILE_BYTES, WorkFile, content_hash};
+use crate::work::file::{MAX_FILE_BYTES, WorkFile};
 use crate::work::index::File;
 use crate::work::layout::Role;
 

@@ -8,10 +8,10 @@ use docket_projections::artifacts::BytesStored;
 
 use super::rules;
 use crate::families::kept::{Shelf, records};
+use crate::operation::canonical::content_hash;
 use crate::operation::json::Json;
 use crate::operation::{Decision, Reading};
 use crate::store::Blob;
-use crate::work::file::content_hash;
 
 /// Room for the most bytes as text with many escapes.
 pub const UPLOAD_LIMIT: usize = 64 << 20;

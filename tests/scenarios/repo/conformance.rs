@@ -137,7 +137,7 @@ fn c6_an_applied_file_command_always_has_a_git_sha() {
             json!(shop.git("show --format= --name-only").lines().collect::<Vec<_>>())
         );
         for (path, hash) in applied["evidence"]["content_hashes"].as_object().unwrap() {
-            assert_eq!(*hash, docket::work::file::content_hash(shop.at("HEAD", path).as_bytes()));
+            assert_eq!(*hash, docket::operation::canonical::content_hash(shop.at("HEAD", path).as_bytes()));
         }
         let needless = operator.apply(&command(kind, params));
         assert_eq!(
