@@ -132,6 +132,8 @@ pub async fn as_records_grow(docket: Docket) -> anyhow::Result<()> {
         "memory?topic=deploy",
         "memory/retrieve?q=item77&limit=10",
         "memory/retrieve?q=retry+the+payment+item77&limit=10",
+        "memory/retrieve?q=payment&limit=10",
+        "memory/retrieve?q=retry+the+payment&limit=10",
     ];
     let mut rows: Vec<_> = LISTS.into_iter().chain(searches).map(|path| (path, String::new())).collect();
     let mut once =

@@ -23,10 +23,13 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
             if tick % TICKS_PER_TALLY == 0 {
                 pipeline.record_tally();
             }
-            in_turns(pipeline, autonomy::approvals::expire_due).await;
-            in_turns(pipeline, memory::rules::expire_due).await;
             let mut sweep = Sweep::default();
-            in_turns(pipeline, |transaction| sweep.step(transaction)).await;
+            in_turns(pipeline, |transaction| {
+                Ok(autonomy::approvals::expire_due(transaction)?
+                    || memory::rules::expire_due(transaction)?
+                    || sweep.step(transaction)?)
+            })
+            .await;
         }
     };
     tokio::select! {

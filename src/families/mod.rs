@@ -4,6 +4,7 @@ pub mod access;
 pub mod activity;
 pub mod artifacts;
 pub mod autonomy;
+mod expiring;
 pub mod foundation;
 pub mod kept;
 pub mod log;

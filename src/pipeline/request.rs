@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes, BytesMut};
 use docket_contracts::identity::Token;
 use docket_contracts::{Code, Error};
+use futures_util::TryStreamExt;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::HeaderMap;
 use hyper::body::Body;
@@ -202,8 +203,14 @@ where
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(stall, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => Ok(Some(collected.to_bytes())),
+    // Each piece is let go as it comes, so that a large body is held once.
+    let whole = BytesMut::with_capacity(most_bytes(body, descriptor));
+    let read = Limited::new(body, limit).into_data_stream().try_fold(whole, |mut whole, piece| {
+        whole.put(piece);
+        std::future::ready(Ok(whole))
+    });
+    match tokio::time::timeout(stall, read).await {
+        Ok(Ok(whole)) => Ok(Some(whole.freeze())),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(Code::Invalid.because(format!("the body could not be read: {error}"))),
         Err(_) => Err(Code::Invalid

@@ -3,6 +3,7 @@
 //! An owner's index is made when it is first asked, and then follows the log each time that it is.
 
 mod index;
+mod ranking;
 mod words;
 
 use std::sync::Arc;

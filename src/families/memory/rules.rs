@@ -10,12 +10,10 @@ use docket_projections::kept::{Label, Stored, listed, stored};
 use docket_projections::memory::expiries;
 use serde_json::json;
 
-use crate::families::activity;
 use crate::families::kept::{Shelf, records};
+use crate::families::{activity, expiring};
 use crate::operation::{Access, Decision, Descriptor, Method, Reach, system_author};
 use crate::store::{Author, Extras, Transaction};
-
-const EXPIRIES_PER_TURN: usize = 256;
 
 pub const fn route(action: &'static str, method: Method, path: &'static str, access: Access) -> Descriptor {
     Descriptor::new(action, method, path, access).card(Card::Memory)
@@ -59,13 +57,7 @@ fn current(
 
 /// Records some of the expiries that are due, and says whether there may be more.
 pub fn expire_due(transaction: &mut Transaction) -> Result<bool, Error> {
-    for _ in 0..EXPIRIES_PER_TURN {
-        match expiries().first(transaction.views())? {
-            Some(next) if next.at <= transaction.now() => current(transaction, &next.owner, &next.id)?,
-            _ => return Ok(false),
-        };
-    }
-    Ok(true)
+    expiring::record_due(transaction, expiries(), current)
 }
 
 /// Gives a memory another status, erases it if that one has no content, and tells its conversation.

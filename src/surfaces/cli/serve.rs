@@ -12,6 +12,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::{Global, Usage, output, variable};
+use crate::effects;
 use crate::instance::Instance;
 use crate::operation::scrub;
 use crate::settings::Settings;
@@ -78,7 +79,9 @@ async fn serve(instance: &Instance, address: SocketAddr, settings: &Settings) ->
             tracing::warn!(%error, "other commands may still look for this server");
         }
     };
-    http::serve(Arc::new(Api::new(instance.pipeline.clone())), listener, &settings.limits, stop).await;
+    let serving =
+        http::serve(Arc::new(Api::new(instance.pipeline.clone())), listener, &settings.limits, stop);
+    effects::run_until(&instance.pipeline, serving).await;
     Ok(())
 }
 

@@ -15,7 +15,6 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 use super::Api;
-use crate::effects;
 use crate::settings::Limits;
 
 /// How many connections past the limit may be told so at once, and for how long each.
@@ -29,24 +28,21 @@ const GRACE: Duration = Duration::from_millis(500);
 /// Serves until `stop` ends, and then until the requests under way are answered.
 pub async fn serve(api: Arc<Api>, listener: TcpListener, limits: &Limits, stop: impl Future<Output = ()>) {
     let graceful = GracefulShutdown::new();
-    let serving = async {
-        tokio::select! {
-            () = accept(&api, listener, limits, &graceful) => {}
-            () = stop => {}
-        }
-        api.pipeline.services.stopping.cancel();
-        let requests_answered = async {
+    tokio::select! {
+        () = accept(&api, listener, limits, &graceful) => {}
+        () = stop => {}
+    }
+    api.pipeline.services.stopping.cancel();
+    let requests_answered = async {
+        sleep(GRACE).await;
+        while api.pipeline.waiting.inside() > 0 {
             sleep(GRACE).await;
-            while api.pipeline.waiting.inside() > 0 {
-                sleep(GRACE).await;
-            }
-        };
-        tokio::select! {
-            () = graceful.shutdown() => {}
-            _ = timeout(DRAIN, requests_answered) => {}
         }
     };
-    effects::run_until(&api.pipeline, serving).await;
+    tokio::select! {
+        () = graceful.shutdown() => {}
+        _ = timeout(DRAIN, requests_answered) => {}
+    }
 }
 
 async fn accept(api: &Arc<Api>, listener: TcpListener, limits: &Limits, graceful: &GracefulShutdown) {

@@ -1,6 +1,7 @@
 //! After forgetting, the text cannot be had by any route, nor from anything left on the disk.
 
 use std::fs;
+use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
@@ -191,15 +192,19 @@ fn an_erased_owner_has_nothing_left_whoever_asked_for_it() {
 }
 
 #[test]
-fn an_erasure_that_a_crash_cut_short_is_finished_with_its_blobs_at_the_next_start() {
+#[ignore = "needs strace"]
+fn an_erasure_that_a_kill_cut_short_is_finished_with_its_blobs_at_the_next_start() {
     let site = Site::new();
-    let server = Embedded::start(&site, Vec::new());
+    let server = site.serve();
     let world = World::made_by(&server.alice());
-    // The records reach the disk, and the process ends before any key is destroyed.
-    server.controls.failures_are_durable.store(true, SeqCst);
-    server.controls.disk_is_down.store(true, SeqCst);
-    server.alice().post("/hux/v1/privacy/erase", &json!({})).expect(503);
-    drop(server);
+    server.stop();
+    // The records reach the disk, and SIGKILL comes in place of the second write to the file of keys.
+    let mut strace = Command::new("strace");
+    strace.args("-f -qq -o /dev/null -e trace=pwrite64 -e inject=pwrite64:signal=KILL:when=2 -P".split(' '));
+    strace.arg(site.data("keys/content.bin")).arg(BINARY).current_dir(site.path(""));
+    let server = site.start(strace.args("serve --cards all --listen 127.0.0.1:0".split(' ')));
+    server.alice().try_send("POST", "/hux/v1/privacy/erase", b"").unwrap_err();
+    eventually("it has died", || docket::store::Folder::new(site.data("")).lock().ok());
     let blobs: Vec<_> = fs::read_dir(site.data("blobs"))
         .unwrap()
         .map(|file| (0, fs::read(file.unwrap().path()).unwrap()))
@@ -233,7 +238,7 @@ fn an_owners_export_has_all_that_is_theirs_and_nothing_else() {
 }
 
 #[test]
-fn the_sweep_forgets_what_has_been_idle_for_too_long_and_says_when_it_is_late() {
+fn the_sweep_forgets_what_has_been_idle_for_too_long() {
     const DAY: i64 = 86_400;
     let site = Site::new();
     let server = Embedded::at_noon(&site);
@@ -256,15 +261,29 @@ fn the_sweep_forgets_what_has_been_idle_for_too_long_and_says_when_it_is_late() 
             .filter(|it| it["data"]["state"]["cause"] == "retention")
             .count()
     };
-    let is_stale = || alice.get("/hux/v1/privacy/policy").expect(200)["audit_stale"] == true;
-    eventually("the sweep has run", || (receipts() == 70 && !is_stale()).then_some(()));
+    eventually("the sweep has run", || (receipts() == 70).then_some(()));
     assert_eq!(
         (&alice.history("old-69")[0]["erased"], &alice.again(&memory)["status"]),
         (&json!(true), &json!("forgotten"))
     );
     assert!([&alice, &bob].iter().all(|owner| owner.history("lively")[0]["summary"] == "s"));
+}
 
-    server.pass_seconds(3 * DAY);
-    eventually("the next sweep has run", || (!is_stale()).then_some(()));
-    assert_eq!(receipts(), 70);
+#[test]
+fn the_policy_says_when_the_sweep_is_over_two_days_late() {
+    let site = Site::new();
+    let server = Embedded::at_noon(&site);
+    server.controls.timers_are_off.store(true, SeqCst);
+    let server = server.restart(&site);
+    let is_stale =
+        |server: &Embedded| server.alice().get("/hux/v1/privacy/policy").json["audit_stale"] == true;
+    server.alice().put("/hux/v1/privacy/policy", &json!({"retention_days": 30})).expect(201);
+    server.pass_seconds(2 * 86_400);
+    assert!(!is_stale(&server));
+    server.pass_seconds(1);
+    assert!(is_stale(&server));
+
+    server.controls.timers_are_off.store(false, SeqCst);
+    let server = server.restart(&site);
+    eventually("the sweep has caught up", || (!is_stale(&server)).then_some(()));
 }

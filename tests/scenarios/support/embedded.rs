@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 
 use async_trait::async_trait;
+use docket::effects;
 use docket::instance::Instance;
 use docket::pipeline::{Catalog, Entry};
 use docket::settings::Settings;
@@ -29,6 +30,8 @@ pub struct Controls {
     pub failures_are_durable: AtomicBool,
     /// Appends wait.
     pub disk_is_stuck: AtomicBool,
+    /// From the next restart on, the server does nothing by itself.
+    pub timers_are_off: AtomicBool,
 }
 
 impl Controls {
@@ -138,6 +141,10 @@ impl Embedded {
         );
         instance.lock.advertise(&url).unwrap();
         runtime.spawn(async move { serve(api, listener, &settings.limits, std::future::pending()).await });
+        if !controls.timers_are_off.load(SeqCst) {
+            let pipeline = instance.pipeline.clone();
+            runtime.spawn(async move { effects::run_until(&pipeline, std::future::pending()).await });
+        }
         Self { _runtime: runtime, instance, controls, url, folder }
     }
 

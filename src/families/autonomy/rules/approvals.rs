@@ -8,11 +8,9 @@ use docket_projections::autonomy::approvals;
 use docket_projections::{Latest, Snapshot};
 use serde_json::json;
 
-use crate::families::activity;
+use crate::families::{activity, expiring};
 use crate::operation::{Decision, system_author};
 use crate::store::{Author, Extras, Transaction};
-
-const EXPIRIES_PER_TURN: usize = 256;
 
 pub type Stored = Latest<ApprovalState>;
 
@@ -39,13 +37,7 @@ pub fn find(decision: &mut Decision, id: &str) -> Result<Stored, Error> {
 
 /// Records some of the expiries that are due, and says whether there may be more.
 pub fn expire_due(transaction: &mut Transaction) -> Result<bool, Error> {
-    for _ in 0..EXPIRIES_PER_TURN {
-        match approvals::expiries().first(transaction.views())? {
-            Some(next) if next.at <= transaction.now() => current(transaction, &next.owner, &next.id)?,
-            _ => return Ok(false),
-        };
-    }
-    Ok(true)
+    expiring::record_due(transaction, approvals::expiries(), current)
 }
 
 /// Appends an approval's next revision, and gives its position.

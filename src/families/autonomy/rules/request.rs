@@ -8,9 +8,10 @@ use docket_projections::conversations::content_key;
 use serde_json::json;
 
 use crate::families::activity;
+use crate::families::kept::records::with_text;
 use crate::operation::json::Json;
 use crate::operation::{Decision, canonical, scrub};
-use crate::store::{Author, Extras};
+use crate::store::Author;
 
 /// A request that is checked and scrubbed.
 pub struct Request {
@@ -75,47 +76,33 @@ impl Request {
 
     /// Gives the approval's id and position. It belongs to the author's owner.
     pub fn raise(self, decision: &mut Decision, author: &Author) -> Result<(Id, u64), Error> {
-        let Self {
-            conversation_id,
-            run_id,
-            capability,
-            external,
-            argument_hash,
-            verified,
-            scrubbed,
-            expires_in_s,
-            content,
-        } = self;
         let (owner, now) = (author.identity().expect("an approval has an owner"), decision.transaction.now());
-        let key = decision.content_key(content_key(owner, &conversation_id, decision.views())?)?;
+        let key = decision.content_key(content_key(owner, &self.conversation_id, decision.views())?)?;
         let state = ApprovalState {
             schema: Default::default(),
             id: decision.transaction.new_id("apr"),
             revision: 1,
             identity: owner.clone(),
             correlation_id: author.correlation_id().to_owned(),
-            conversation_id,
-            run_id,
-            capability,
-            external,
-            argument_hash,
-            verified,
-            scrubbed,
+            conversation_id: self.conversation_id,
+            run_id: self.run_id,
+            capability: self.capability,
+            external: self.external,
+            argument_hash: self.argument_hash,
+            verified: self.verified,
+            scrubbed: self.scrubbed,
             status: ApprovalStatus::Pending,
             created_at: now,
-            expires_at: now.plus_seconds(expires_in_s),
+            expires_at: now.plus_seconds(self.expires_in_s),
             choice: None,
             decided_by: None,
             decided_at: None,
             used_at: None,
         };
-        let (snapshot, extras) = (
-            Snapshot { state, content_at: None },
-            Extras { content: Some((key, &content)), ..Extras::default() },
-        );
-        let position = decision.transaction.append(author, &snapshot, extras)?;
+        let snapshot = Snapshot { state, content_at: None };
+        let position = decision.transaction.append(author, &snapshot, with_text(key, &self.content))?;
 
-        let ApprovalState { id, conversation_id, run_id, capability, .. } = snapshot.state;
+        let ApprovalState { id, conversation_id, run_id, capability, external, .. } = snapshot.state;
         let detail = json!({"approval_id": id, "capability": capability, "external": external});
         activity::announce(
             decision.transaction,
