@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use docket_contracts::Error;
-use docket_contracts::access::{NewKey, Scope};
+use docket_contracts::access::NewKey;
 use docket_contracts::identity::Trust;
 
 use crate::families::access;
@@ -53,7 +53,7 @@ impl Instance {
 fn found(folder: &Folder, store: &Store) -> anyhow::Result<()> {
     let named = |name: &str| NewKey::named(name.parse().expect("the name is an id"));
     let keys = [
-        NewKey { scopes: vec![Scope::LogAdmin, Scope::RepoAdmin], ..named("operator") },
+        access::operator(),
         NewKey { trust: Some(Trust::Router), ..named("router") },
         NewKey { trust: Some(Trust::Worker), ..named("worker") },
     ];
@@ -71,5 +71,5 @@ fn found(folder: &Folder, store: &Store) -> anyhow::Result<()> {
     if !folder.settings().exists() {
         write_durably(&folder.settings(), TEMPLATE.as_bytes())?;
     }
-    Manifest::publish(folder).map_err(StoreError::into)
+    store.manifest().publish(folder).map_err(StoreError::into)
 }

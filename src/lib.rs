@@ -11,6 +11,8 @@ pub mod net;
 pub mod operation;
 pub mod pipeline;
 pub mod policy;
+pub mod releases;
+pub mod restore;
 pub mod search;
 pub mod settings;
 pub mod store;

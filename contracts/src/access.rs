@@ -119,3 +119,26 @@ pub struct OfKey {
     /// The key's id.
     pub id: Id,
 }
+
+pub const DEFAULT_OVERLAP_SECONDS: u64 = 86_400;
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rotation {
+    /// The key's id.
+    pub id: Id,
+    /// How long the old key goes on working.
+    #[schemars(extend("default" = DEFAULT_OVERLAP_SECONDS))]
+    pub overlap_seconds: Option<u32>,
+}
+
+/// A key that may do all that another could.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RotatedKey {
+    #[serde(flatten)]
+    pub issued: IssuedKey,
+    /// The old key, with its new `expires_at`.
+    pub replaces: Key,
+    /// The SHA-256 of the old key's secret in base64, by which to find the files that hold it.
+    pub replaces_hash: String,
+}

@@ -1,12 +1,14 @@
 //! What operators and auditors ask of the log.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Time;
 use crate::identity::{Actor, Identity, TenantSlot, Token};
 use crate::page::Limit;
+use crate::{Id, Time};
 
 vocabulary! {
     Family {
@@ -59,16 +61,88 @@ pub struct LogQuery {
     pub family: Option<Family>,
     pub tenant_slot: Option<TenantSlot>,
     pub correlation_id: Option<Token>,
+    /// Only an approval's revisions, and the gate's answers that speak of it.
+    pub approval_id: Option<Id>,
     /// The `X-Docket-Epoch` that the cursor was got under.
     pub epoch: Option<u64>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExportQuery {
     /// Adds what people and models wrote. Needs the scope `log:content`.
     #[serde(default)]
     pub content: bool,
+    pub family: Option<Family>,
+    #[serde(alias = "tenant")]
+    pub tenant_slot: Option<TenantSlot>,
+    #[serde(alias = "correlation")]
+    pub correlation_id: Option<Token>,
+    /// Only records from this time on.
+    pub since: Option<Time>,
+    /// Only records up to and at this time.
+    pub until: Option<Time>,
+    /// Only records after this position. It goes with no other filter.
+    pub after: Option<u64>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InclusionQuery {
+    /// The record's position.
+    pub position: u64,
+    /// The size of the checkpoint to prove it against.
+    pub size: u64,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConsistencyQuery {
+    /// The size of the earlier checkpoint.
+    pub from: u64,
+    /// The size of the later one.
+    pub to: u64,
+}
+
+/// An RFC 6962 proof.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Proof {
+    /// In base64, from the leaves up.
+    pub hashes: Vec<String>,
+}
+
+/// Where a store stands, and how long its disk will last.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Status {
+    pub origin: String,
+    pub epoch: u64,
+    pub position: u64,
+    /// How many records the views' file is behind, which a start after a crash would replay. Reads are never behind.
+    pub lag: u64,
+    pub families: BTreeMap<String, FamilySize>,
+    pub disk: Disk,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FamilySize {
+    pub records: u64,
+    /// Of its lines and their content, before compression and without blobs.
+    pub bytes: u64,
+}
+
+/// All in bytes, but for the days.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Disk {
+    pub log: u64,
+    pub blobs: u64,
+    pub views: u64,
+    pub free: u64,
+    /// With less than this free, only what is urgent goes on.
+    pub reserve: u64,
+    /// At the rate of the last seven days.
+    pub growth_per_day: u64,
+    /// Until only the reserve is left; null if the store does not grow.
+    pub days_until_full: Option<u64>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

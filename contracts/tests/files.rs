@@ -108,6 +108,9 @@ fn shapes() -> Vec<Shape> {
         shape::<access::NewKey>("admin.new_key.v1"),
         shape::<access::Key>("admin.key.v1"),
         shape::<access::IssuedKey>("admin.issued_key.v1"),
+        shape::<access::RotatedKey>("admin.rotated_key.v1"),
+        shape::<log::Proof>("admin.proof.v1"),
+        shape::<log::Status>("admin.status.v1"),
         shape::<log::LogRecord>("admin.record.v1"),
         shape::<log::Replay>("admin.replay.v1"),
     ]

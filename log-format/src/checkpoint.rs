@@ -73,6 +73,10 @@ impl VerifierKey {
         Checkpoint::parse(text).ok_or(NoteError::NotACheckpoint)
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     fn id(&self) -> [u8; 4] {
         let Hash([a, b, c, d, ..]) =
             Hash::of(&[self.name.as_bytes(), b"\n", &[ED25519], self.key.as_bytes()]);

@@ -1,5 +1,7 @@
 //! The Merkle tree of RFC 6962.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Hash;
@@ -10,6 +12,40 @@ pub fn leaf_hash(line: &[u8]) -> Hash {
 
 pub fn node_hash(left: &Hash, right: &Hash) -> Hash {
     Hash::of(&[&[1], &left.0, &right.0])
+}
+
+/// The root over perfect subtrees that stand side by side, the largest first.
+pub fn root_over(peaks: &[Hash]) -> Hash {
+    peaks
+        .iter()
+        .rev()
+        .copied()
+        .reduce(|right, left| node_hash(&left, &right))
+        .unwrap_or_else(|| Hash::of(&[]))
+}
+
+/// A node with 2^`height` leaves under it, and `index` such nodes to its left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subtree {
+    pub height: u32,
+    pub index: u64,
+}
+
+impl Subtree {
+    pub fn leaves(self) -> Range<u64> {
+        self.index << self.height..(self.index + 1) << self.height
+    }
+
+    /// The fewest that have exactly these leaves, from the left.
+    pub fn covering(mut leaves: Range<u64>) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let height =
+                leaves.end.checked_sub(leaves.start)?.checked_ilog2()?.min(leaves.start.trailing_zeros());
+            let subtree = Self { height, index: leaves.start >> height };
+            leaves.start = subtree.leaves().end;
+            Some(subtree)
+        })
+    }
 }
 
 /// The right edge of a tree: all that is needed to extend it and to give its root.
@@ -26,16 +62,49 @@ impl Tree {
     }
 
     pub fn push(&mut self, line: &[u8]) {
-        let kept = self.peaks.len() - self.size.trailing_ones() as usize;
-        let peak = self.peaks.drain(kept..).rfold(leaf_hash(line), |right, left| node_hash(&left, &right));
-        self.peaks.push(peak);
-        self.size += 1;
+        self.graft(0, leaf_hash(line), |_, _| {});
+    }
+
+    /// Adds a subtree, whose leaves must divide the size. `completed` hears of each node above it that is now whole.
+    pub fn graft(&mut self, height: u32, mut hash: Hash, mut completed: impl FnMut(Subtree, &Hash)) {
+        let mut node = Subtree { height, index: self.size >> height };
+        while node.index % 2 == 1 {
+            hash = node_hash(&self.peaks.pop().expect("a right child has its sibling"), &hash);
+            node = Subtree { height: node.height + 1, index: node.index / 2 };
+            completed(node, &hash);
+        }
+        self.peaks.push(hash);
+        self.size += 1 << height;
     }
 
     pub fn root(&self) -> Hash {
-        let peaks = self.peaks.iter().rev().copied();
-        peaks.reduce(|right, left| node_hash(&left, &right)).unwrap_or_else(|| Hash::of(&[]))
+        root_over(&self.peaks)
     }
+}
+
+/// The runs of leaves whose roots prove that leaf `index` is in the tree of that size, in the proof's order.
+pub fn inclusion_path(index: u64, size: u64) -> Vec<Range<u64>> {
+    descend(index, size, |node| node.end - node.start == 1).1
+}
+
+/// The same for the proof that the first `older` leaves, at least one, are a prefix of the tree of that size.
+pub fn consistency_path(older: u64, size: u64) -> Vec<Range<u64>> {
+    let (last_peak, siblings) = descend(older - 1, size, |node| node.end == older);
+    // A peak that is the whole older tree is known to the verifier.
+    Some(last_peak).filter(|peak| peak.start > 0).into_iter().chain(siblings).collect()
+}
+
+/// Goes from the root toward a leaf. Gives the node that it stops at, and the siblings from there back up.
+fn descend(index: u64, size: u64, stops: impl Fn(&Range<u64>) -> bool) -> (Range<u64>, Vec<Range<u64>>) {
+    let (mut node, mut siblings) = (0..size, Vec::new());
+    while !stops(&node) {
+        let split = node.start + (1 << (node.end - node.start - 1).ilog2());
+        let (left, right) = (node.start..split, split..node.end);
+        let sibling;
+        (node, sibling) = if index < split { (left, right) } else { (right, left) };
+        siblings.insert(0, sibling);
+    }
+    (node, siblings)
 }
 
 /// Whether `proof` shows that `leaf` is at `index` in the tree of that size and root.

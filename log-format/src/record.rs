@@ -42,6 +42,45 @@ impl<'a> Record<'a> {
     }
 }
 
+/// The members that give a record its place.
+#[derive(Debug)]
+pub struct Place<'a> {
+    pub position: u64,
+    pub family: Cow<'a, str>,
+    pub seq: u64,
+    pub at: Cow<'a, str>,
+}
+
+impl<'a> Place<'a> {
+    /// They come first in a line, so this spares parsing the rest.
+    pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
+        match Self::leading(line) {
+            Some(place) => Ok(place),
+            None => Record::parse(line).map(|Record { position, family, seq, at, .. }| Self {
+                position,
+                family,
+                seq,
+                at,
+            }),
+        }
+    }
+
+    fn leading(line: &'a [u8]) -> Option<Self> {
+        let mut rest = line;
+        let mut member = |before: &str, end: u8| {
+            let from = rest.strip_prefix(before.as_bytes())?;
+            let value;
+            (value, rest) = from.split_at(memchr::memchr2(end, b'\\', from)?);
+            str::from_utf8(value).ok()
+        };
+        let (position, family) = (member(r#"{"position":"#, b',')?, member(r#","family":""#, b'"')?);
+        let (seq, _kind) = (member(r#"","seq":"#, b',')?, member(r#","type":""#, b'"')?);
+        let at = member(r#"","at":""#, b'"')?.into();
+        Some(Self { position: position.parse().ok()?, family: family.into(), seq: seq.parse().ok()?, at })
+            .filter(|_| rest.starts_with(b"\"") && rest.ends_with(b"}"))
+    }
+}
+
 /// What a record says of the content stored beside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContentRef {

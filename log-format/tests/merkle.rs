@@ -4,7 +4,9 @@ use std::fs::File;
 use std::path::Path;
 
 use docket_log_format::checkpoint::{KeyError, NoteError};
-use docket_log_format::merkle::{leaf_hash, verify_consistency, verify_inclusion};
+use docket_log_format::merkle::{
+    consistency_path, inclusion_path, leaf_hash, verify_consistency, verify_inclusion,
+};
 use docket_log_format::{Checkpoint, Hash, SigningKey, Tree, VerifierKey};
 use serde_json::Value;
 use tlog_tiles::tlog;
@@ -22,6 +24,15 @@ fn ours(proof: Vec<tlog::Hash>) -> Vec<Hash> {
     proof.into_iter().map(|hash| Hash(hash.0)).collect()
 }
 
+fn roots_of(path: Vec<std::ops::Range<u64>>) -> Vec<Hash> {
+    let root = |leaves: std::ops::Range<u64>| {
+        let mut tree = Tree::default();
+        leaves.for_each(|leaf| tree.push(leaf.to_string().as_bytes()));
+        tree.root()
+    };
+    path.into_iter().map(root).collect()
+}
+
 #[test]
 fn roots_and_proofs_agree_with_another_implementation() {
     let (mut tree, mut reference) = (Tree::default(), Reference::default());
@@ -37,12 +48,14 @@ fn roots_and_proofs_agree_with_another_implementation() {
 
         for index in 0..size {
             let proof = ours(tlog::prove_record(size, index, &reference).unwrap());
+            assert_eq!(roots_of(inclusion_path(index, size)), proof);
             let leaf = leaf_hash(index.to_string().as_bytes());
             assert!(verify_inclusion(index, &leaf, (size, &root), &proof));
             assert!(!verify_inclusion(index, &leaf_hash(b"other"), (size, &root), &proof));
 
             let older = index + 1;
             let proof = ours(tlog::prove_tree(size, older, &reference).unwrap());
+            assert_eq!(roots_of(consistency_path(older, size)), proof);
             assert!(verify_consistency((older, &roots[older as usize]), (size, &root), &proof));
             assert!(!verify_consistency((older, &roots[index as usize]), (size, &root), &proof));
         }

@@ -1,6 +1,6 @@
 //! The verifier against exports that were tampered with.
 
-use docket_log_format::export::Line;
+use docket_log_format::export::{Filters, Header, Line};
 use docket_log_format::record::commitment;
 use docket_log_format::verify::{Fault, Verified, verify};
 use docket_log_format::{Checkpoint, ContentRef, Record, SigningKey, Tree};
@@ -18,7 +18,14 @@ fn key() -> SigningKey {
 fn export(with_content: bool, word: &str) -> (Vec<String>, Tree) {
     let actor = RawValue::from_string(r#"{"type":"service","id":"svc-example"}"#.into()).unwrap();
     let (mut out, mut tree) = (Vec::new(), Tree::default());
-    Line::header(ORIGIN, with_content).write(&mut out);
+    Line::Header(Header {
+        format_version: 1,
+        origin: ORIGIN.into(),
+        content: with_content,
+        filters: Filters::default(),
+        store: None,
+    })
+    .write(&mut out);
     for (position, family, seq) in
         [(1, "activity", 1), (2, "activity", 2), (3, "privacy", 1), (4, "audit", 1)]
     {
@@ -41,7 +48,7 @@ fn export(with_content: bool, word: &str) -> (Vec<String>, Tree) {
         tree.push(&line);
         out.extend(line.iter().chain(b"\n"));
         if with_content && position == 2 {
-            Line::content(position, &salt, b"hello").write(&mut out);
+            Line::content(position, &salt, b"hello", None).write(&mut out);
         }
     }
     Line::Checkpoint { note: key().sign(&Checkpoint::of(ORIGIN, &tree)) }.write(&mut out);

@@ -1,7 +1,5 @@
 //! The fold: one record in, the views and the head moved on by one.
 
-use std::collections::BTreeMap;
-
 use docket_contracts::Time;
 use docket_contracts::identity::Identity;
 use docket_contracts::log::Family;
@@ -25,6 +23,8 @@ pub struct Stamp<'a> {
     pub at: Time,
     pub identity: Option<&'a Identity>,
     pub content_key: Option<u64>,
+    /// Of its line and its sealed content.
+    pub bytes: usize,
 }
 
 impl Stamp<'_> {
@@ -40,6 +40,7 @@ pub struct Head {
     pub at: Time,
     /// The last `seq` of each family that this version knows.
     seqs: [u64; Family::ALL.len()],
+    bytes: [u64; Family::ALL.len()],
     /// The highest id of a content key that a record uses.
     pub last_content_key: u64,
     /// How many records had a type that this version does not know.
@@ -51,8 +52,8 @@ impl Head {
         self.seqs[family as usize]
     }
 
-    pub fn seqs(&self) -> BTreeMap<Family, u64> {
-        Family::ALL.iter().copied().zip(self.seqs).collect()
+    pub fn bytes(&self, family: Family) -> u64 {
+        self.bytes[family as usize]
     }
 
     fn advance<Data>(&mut self, record: &Record<Data>, family: Option<Family>, stamp: &Stamp) {
@@ -60,6 +61,7 @@ impl Head {
         self.last_content_key = self.last_content_key.max(stamp.content_key.unwrap_or(0));
         if let Some(family) = family {
             self.seqs[family as usize] = record.seq;
+            self.bytes[family as usize] += stamp.bytes as u64;
         }
     }
 }
@@ -93,7 +95,12 @@ impl From<serde_json::Error> for ReplayError {
 }
 
 /// Folds in a record that is read back from the log, and gives the content keys that it erases.
-pub fn replay(line: &[u8], head: &mut Head, views: &mut dyn ViewsMut) -> Result<Vec<u64>, ReplayError> {
+pub fn replay(
+    line: &[u8],
+    bytes: usize,
+    head: &mut Head,
+    views: &mut dyn ViewsMut,
+) -> Result<Vec<u64>, ReplayError> {
     let record = Record::parse(line)?;
     let family = record.family.parse::<Family>().ok();
     if record.position != head.position + 1 || family.is_some_and(|family| record.seq != head.seq(family) + 1)
@@ -107,6 +114,7 @@ pub fn replay(line: &[u8], head: &mut Head, views: &mut dyn ViewsMut) -> Result<
         at: record.at.parse().map_err(|error| ReplayError::Unreadable(format!("at: {error}")))?,
         identity: identity.as_ref(),
         content_key: record.content.map(|content| content.key),
+        bytes,
     };
     head.advance(&record, family, &stamp);
     index::project(&record, &stamp, views)?;

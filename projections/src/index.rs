@@ -1,6 +1,7 @@
 //! The views that every record feeds, whatever its type.
 
-use docket_log_format::Record;
+use docket_log_format::merkle::Subtree;
+use docket_log_format::{Hash, Record};
 
 use crate::Stamp;
 use crate::views::{List, Row, Space, ViewError, ViewsMut};
@@ -20,6 +21,19 @@ pub fn by_correlation(correlation_id: &str) -> List {
 /// The position of the record that erased a content key.
 pub fn erasure(content_key: u64) -> Row<u64> {
     Row::at(Space::Erasure, content_key)
+}
+
+/// The tree's nodes from this height up are kept. A lower one is hashed anew from its records.
+pub const LOWEST_KEPT: u32 = 6;
+
+pub fn subtree(Subtree { height, index }: Subtree) -> Row<[u8; 32]> {
+    Row::at(Space::Subtree, (u64::from(height), index))
+}
+
+pub fn keep_subtree(node: Subtree, hash: &Hash, views: &mut dyn ViewsMut) {
+    if node.height >= LOWEST_KEPT {
+        subtree(node).put(views, &hash.0).expect("bytes can be encoded");
+    }
 }
 
 pub(crate) fn project<Data>(

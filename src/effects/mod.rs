@@ -7,7 +7,7 @@ use std::time::Duration;
 use docket_contracts::Error;
 
 use crate::families::privacy::Sweep;
-use crate::families::{autonomy, memory};
+use crate::families::{access, autonomy, memory};
 use crate::pipeline::Pipeline;
 use crate::store::Transaction;
 
@@ -22,7 +22,9 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
             tokio::time::sleep(TICK).await;
             if tick % TICKS_PER_TALLY == 0 {
                 pipeline.record_tally();
+                let _tried_again_later = access::recovery::grant(pipeline.store()).await;
             }
+            pipeline.services.reserve.look();
             let mut sweep = Sweep::default();
             in_turns(pipeline, |transaction| {
                 Ok(autonomy::approvals::expire_due(transaction)?

@@ -1,5 +1,8 @@
 //! What an operation has to hand while it decides.
 
+use std::collections::BTreeMap;
+
+use docket_contracts::log::Family;
 use docket_contracts::{Code, Error};
 use docket_projections::Event;
 use docket_projections::audit::Claim;
@@ -25,6 +28,7 @@ pub struct Conduct {
     /// Whether what it appended counts as a create.
     pub creates: bool,
     pub is_kept_if_refused: bool,
+    pub last_seqs: Option<BTreeMap<String, u64>>,
 }
 
 impl<'a, 'state> Decision<'a, 'state> {
@@ -34,7 +38,8 @@ impl<'a, 'state> Decision<'a, 'state> {
         action: &'static str,
         if_match: Option<u64>,
     ) -> Self {
-        let conduct = Conduct { action, claims: Vec::new(), creates: true, is_kept_if_refused: false };
+        let conduct =
+            Conduct { action, claims: Vec::new(), creates: true, is_kept_if_refused: false, last_seqs: None };
         Self { transaction, caller, if_match, conduct, content_key: None }
     }
 
@@ -55,6 +60,12 @@ impl<'a, 'state> Decision<'a, 'state> {
     /// Names the action more closely, where an auditor would want to tell two uses apart.
     pub fn audit_as(&mut self, action: &'static str) {
         self.conduct.action = action;
+    }
+
+    /// Has the audit record, which comes next, say where each family has got to.
+    pub fn audit_last_seqs(&mut self) {
+        let last_seq = |family: &Family| (family.to_string(), self.transaction.head().seq(*family));
+        self.conduct.last_seqs = Some(Family::ALL.iter().map(last_seq).collect());
     }
 
     pub fn views(&self) -> &dyn Views {

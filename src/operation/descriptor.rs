@@ -75,6 +75,8 @@ pub struct Descriptor {
     pub waits: bool,
     /// A key with `approvals:watch` may leave the subject out, and then sees the whole tenant.
     pub watchable: bool,
+    /// Goes on when only the disk's reserve is left.
+    pub urgent: bool,
     /// The most bytes that its body may have; none if it takes no body.
     pub body_limit: Option<usize>,
     /// The one member of its body, if that holds all the rest.
@@ -98,6 +100,7 @@ impl Descriptor {
             always_on: false,
             waits: false,
             watchable: false,
+            urgent: false,
             body_limit,
             creates: false,
             wrapper: None,
@@ -120,6 +123,10 @@ impl Descriptor {
 
     pub const fn watchable(self) -> Self {
         Self { watchable: true, ..self }
+    }
+
+    pub const fn urgent(self) -> Self {
+        Self { urgent: true, ..self }
     }
 
     pub const fn body(self, limit: usize) -> Self {

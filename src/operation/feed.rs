@@ -100,6 +100,19 @@ impl Cursor {
         Ok(Self { source, index, passed: resume.after, caught_up: false })
     }
 
+    /// For a source that is numbered by position.
+    pub fn after(source: Source, position: u64, store: &Store) -> Result<Self, StoreError> {
+        let index = source
+            .list
+            .as_ref()
+            .map_or(Ok(position), |list| store.peek(|views| list.index_after(views, position)))?;
+        Ok(Self { source, index, passed: position, caught_up: false })
+    }
+
+    pub fn is_caught_up(&self) -> bool {
+        self.caught_up
+    }
+
     /// A page of the records up to position `until`, and the id to go on from if there are more.
     pub async fn page(
         mut self,
@@ -122,7 +135,7 @@ impl Cursor {
     }
 
     /// The next records up to position `until`, which is durable, each with its id.
-    async fn step(
+    pub async fn step(
         &mut self,
         store: &Store,
         until: u64,

@@ -49,6 +49,11 @@ pub trait Operation: Sized + Send + Sync + 'static {
     /// Checks the request and scrubs its text, before it takes its turn with the state.
     fn validate(input: Input<Self>) -> Result<Self, Error>;
 
+    /// For an operation that is urgent: whether this request is not.
+    fn can_wait(&self) -> bool {
+        false
+    }
+
     /// Does what is too slow for a turn: waits out a long poll, or asks a policy service.
     fn prepare(&mut self, _: &Caller, _: &Reading) -> impl Future<Output = ()> + Send {
         async {}

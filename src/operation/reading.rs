@@ -22,7 +22,7 @@ use crate::git::Checkouts;
 use crate::policy::PolicyPort;
 use crate::search::Search;
 use crate::store::log::Entry;
-use crate::store::{Content, Store, StoreError, Topic};
+use crate::store::{Content, Reserve, Store, StoreError, Topic};
 
 /// A page ends early, with a `next`, once its records come to this much.
 pub const PAGE_BYTES: usize = 8 << 20;
@@ -30,6 +30,7 @@ pub const PAGE_BYTES: usize = 8 << 20;
 /// What all requests share.
 pub struct Services {
     pub store: Arc<Store>,
+    pub reserve: Reserve,
     pub cards: Vec<CardState>,
     pub policy: Box<dyn PolicyPort>,
     pub checkouts: Arc<Checkouts>,

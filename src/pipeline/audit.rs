@@ -1,6 +1,7 @@
 //! One record for each request by a known key, and a sum for the rest.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use docket_contracts::foundation::Outcome;
@@ -16,15 +17,21 @@ pub(super) fn append(
     caller: &Caller,
     (action, resource): (&str, &str),
     outcome: Outcome,
-    claims: Vec<Claim>,
+    (claims, last_seqs): (Vec<Claim>, Option<BTreeMap<String, u64>>),
 ) -> Result<u64, StoreError> {
     let mut resource = Cow::from(resource);
     if outcome != Outcome::Allow {
         // Someone may have put a secret where an id belongs.
         scrub::text(&mut resource);
     }
-    let audited =
-        Audited { action: action.into(), resource, outcome, key_id: Cow::Borrowed(&caller.key.id), claims };
+    let audited = Audited {
+        action: action.into(),
+        resource,
+        outcome,
+        key_id: Cow::Borrowed(&caller.key.id),
+        claims,
+        last_seqs,
+    };
     transaction.append(&caller.author, &audited, Extras::default())
 }
 
@@ -33,6 +40,7 @@ pub(super) fn append(
 pub(super) struct Tally {
     unauthorized: AtomicU64,
     rate_limited: AtomicU64,
+    pub short_of_space: AtomicU64,
 }
 
 impl Tally {
@@ -57,7 +65,7 @@ impl Pipeline {
             .map_or(("unknown", "unknown"), |target| (target.entry.descriptor.action, &target.resource));
         let audit = async {
             let append = |transaction: &mut Transaction| {
-                append(transaction, caller, what, error.code.into(), Vec::new())
+                append(transaction, caller, what, error.code.into(), Default::default())
             };
             self.store().decide(append)?.1.durable().await
         };
@@ -76,20 +84,24 @@ impl Pipeline {
 
     /// Counts that cannot be recorded now stay for the next time.
     pub fn record_tally(&self) {
-        let Tally { unauthorized, rate_limited } = &self.tally;
+        let Tally { unauthorized, rate_limited, short_of_space } = &self.tally;
         let summed = Summed {
             action: "requests.refuse".into(),
             resource: "*".into(),
             outcome: Outcome::Deny,
             unauthorized: unauthorized.load(Relaxed),
             rate_limited: rate_limited.load(Relaxed),
+            short_of_space: short_of_space.load(Relaxed),
         };
         let append = |transaction: &mut Transaction| {
             transaction.append(&system_author(None), &summed, Extras::default())
         };
-        if summed.unauthorized + summed.rate_limited > 0 && self.store().decide(append).is_ok() {
+        if summed.unauthorized + summed.rate_limited + summed.short_of_space > 0
+            && self.store().decide(append).is_ok()
+        {
             unauthorized.fetch_sub(summed.unauthorized, Relaxed);
             rate_limited.fetch_sub(summed.rate_limited, Relaxed);
+            short_of_space.fetch_sub(summed.short_of_space, Relaxed);
         }
     }
 }

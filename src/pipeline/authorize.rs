@@ -1,10 +1,11 @@
 //! Whether an operation is on, and whether this caller may use it.
 
+use docket_contracts::access::Scope;
 use docket_contracts::cards::Cards;
-use docket_contracts::identity::Trust;
+use docket_contracts::identity::{ActorType, Identity, Trust};
 use docket_contracts::{Code, Error};
 
-use crate::operation::{Access, Caller, Descriptor, Reach};
+use crate::operation::{Access, Caller, Descriptor, Method, Reach};
 
 pub(super) fn check(descriptor: &Descriptor, cards: &Cards, caller: &Caller) -> Result<(), Error> {
     if let Some(card) = descriptor.card.filter(|_| !descriptor.always_on)
@@ -27,4 +28,12 @@ pub(super) fn check(descriptor: &Descriptor, cards: &Cards, caller: &Caller) -> 
         }
         _ => Ok(()),
     }
+}
+
+/// Whether a request may use the disk's reserve.
+pub(super) fn is_urgent(descriptor: &Descriptor, caller: &Caller) -> bool {
+    let is_a_person = caller.author.identity().is_some_and(Identity::is_human)
+        || caller.key.actor.kind == ActorType::Human
+        || caller.key.has(Scope::LogRead);
+    descriptor.urgent || descriptor.method == Method::Get && is_a_person
 }

@@ -100,9 +100,13 @@ impl Catalog {
             Entry::command::<access::AddKey>(),
             Entry::query::<access::ListKeys>(),
             Entry::command::<access::RevokeKey>(),
+            Entry::command::<access::RotateKey>(),
             Entry::query::<log::ListRecords>(),
             Entry::query::<log::StreamRecords>(),
             Entry::query::<log::GetCheckpoint>(),
+            Entry::query::<log::ProveInclusion>(),
+            Entry::query::<log::ProveConsistency>(),
+            Entry::query::<log::GetStatus>(),
             Entry::query::<log::Export>(),
             Entry::command::<log::ReplayLog>(),
         ];

@@ -62,6 +62,9 @@ async fn execute<Op: Operation>(
         let (params, body) = (target.params()?, typed::body(text)?);
         Op::validate(Input { caller, params, body, json, last_event_id, idempotency_key, respond_async })
     })?;
+    if operation.can_wait() && pipeline.services.reserve.is_reached() {
+        return Err(pipeline.services.reserve.refusal().into());
+    }
     let reading = Reading { services: pipeline.services.clone(), key_hash: caller.key_hash };
     operation.prepare(caller, &reading).await;
 
@@ -71,7 +74,7 @@ async fn execute<Op: Operation>(
         let (before, position) = (transaction.savepoint(), transaction.head().position);
         let mut decision = Decision::new(transaction, caller, Op::DESCRIPTOR.action, if_match);
         let decided = decide(operation, ticket.as_ref(), &mut decision);
-        let Conduct { action, mut claims, creates, is_kept_if_refused } = decision.finish();
+        let Conduct { action, mut claims, creates, is_kept_if_refused, last_seqs } = decision.finish();
         if decided.is_err() && !is_kept_if_refused {
             transaction.roll_back(before);
             claims.clear();
@@ -79,7 +82,7 @@ async fn execute<Op: Operation>(
         let created = Op::DESCRIPTOR.creates && creates && transaction.head().position > position;
         // In the same turn, so that even a refusal waits for all that it saw.
         let outcome = decided.as_ref().map_or_else(|error| error.code.into(), |_| Outcome::Allow);
-        audit::append(transaction, caller, (action, &target.resource), outcome, claims)?;
+        audit::append(transaction, caller, (action, &target.resource), outcome, (claims, last_seqs))?;
         Ok::<_, Error>(decided.map(|outcome| (outcome, created)))
     })?;
     commit.durable().await.map_err(|error| Stop::Audited(error.into()))?;

@@ -11,6 +11,7 @@ mod identify;
 mod request;
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ use crate::operation::{Caller, Media, Payload, Services, new_correlation_id};
 use crate::policy::{Allowlist, PolicyPort, PolicyService};
 use crate::search::Search;
 use crate::settings::{Settings, seconds};
-use crate::store::{Author, Store};
+use crate::store::{Author, Reserve, Store};
 
 /// A body over this size waits for a turn before it is read, and so takes no more places than one of this size.
 const LARGE_BYTES: usize = 4 << 20;
@@ -97,6 +98,7 @@ impl Pipeline {
             seconds(settings.git_timeout_seconds),
         );
         let services = Services {
+            reserve: Reserve::new(store.folder(), settings.reserve_bytes)?,
             store,
             cards: catalog.card_states(cards),
             policy,
@@ -171,6 +173,14 @@ impl Pipeline {
             request_id: OnceLock::new(),
             correlated_by_header: from_header.is_some(),
         };
+
+        if self.services.reserve.is_reached()
+            && !entry.is_some_and(|it| authorize::is_urgent(&it.descriptor, &caller))
+        {
+            // A record for each would use the reserve up.
+            self.tally.short_of_space.fetch_add(1, Ordering::Relaxed);
+            return Answer::to(caller, Err(self.services.reserve.refusal()));
+        }
 
         let run = async {
             let target = target.as_ref().map_err(Error::clone)?;

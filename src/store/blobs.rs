@@ -1,17 +1,20 @@
 //! Content that is too large for the log. Each piece has a content key to itself, and a file named after that key.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::io::Write;
 use std::sync::Arc;
 
 use docket_log_format::ContentRef;
 use docket_projections::{artifacts, index};
 
+use super::content::{Content, ContentKeys};
 use super::error::AtPath;
-use super::folder::{create_private_dir, private_file, sync_parent};
+use super::folder::{create_private_dir, if_present, private_file, sync_parent};
 use super::log::Entry;
-use super::{Store, StoreError};
+use super::{Folder, Store, StoreError};
+
+/// Up to this size an artifact's version goes in the log, where it shares a commit's fsync. A file takes two of its own.
+pub const MOST_IN_THE_LOG: usize = 32 << 10;
 
 /// Stands in the log where the sealed content would.
 pub(super) const IN_A_FILE: &[u8] = &[1];
@@ -43,27 +46,11 @@ impl Store {
         let (sealed, commitment) = key.seal(NO_POSITION, bytes, &mut rand::rng());
         let blob =
             Blob { store: self.clone(), content: ContentRef { key: id, commitment }, is_recorded: false };
-        let path = self.blob_path(id);
-        let file = private_file().open(&path);
-        file.and_then(|mut file| file.write_all(&sealed).and_then(|()| file.sync_data())).at(&path)?;
-        sync_parent(&path).map(|()| blob)
+        write(&self.folder, id, &sealed).map(|()| blob)
     }
 
-    /// None if there is no such file.
-    pub(super) fn read_blob(&self, key: u64) -> Result<Option<Vec<u8>>, StoreError> {
-        let path = self.blob_path(key);
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => read.map(Some).at(&path),
-        }
-    }
-
-    /// Destroys content keys, and then the files that they leave unreadable.
     pub(super) fn destroy(&self, keys: &[u64]) -> Result<(), StoreError> {
-        self.keys.destroy(keys)?;
-        // Most keys have no file, and one that cannot be removed is tried again at the next start.
-        keys.iter().for_each(|key| drop(fs::remove_file(self.blob_path(*key))));
-        Ok(())
+        destroy(&self.folder, &self.keys, keys)
     }
 
     /// Destroys the blobs that a crash left erased, or with no record.
@@ -82,15 +69,44 @@ impl Store {
         }
         self.destroy(&strays)
     }
+}
 
-    fn blob_path(&self, key: u64) -> PathBuf {
-        self.folder.blobs().join(key.to_string())
-    }
+pub(super) fn write(folder: &Folder, key: u64, sealed: &[u8]) -> Result<(), StoreError> {
+    let path = folder.blob(key);
+    let file = private_file().truncate(true).open(&path);
+    file.and_then(|mut file| file.write_all(sealed).and_then(|()| file.sync_data())).at(&path)?;
+    sync_parent(&path)
+}
+
+/// Destroys content keys, and then the files that they leave unreadable.
+pub(super) fn destroy(folder: &Folder, keys: &ContentKeys, ids: &[u64]) -> Result<(), StoreError> {
+    keys.destroy(ids)?;
+    // Most keys have no file, and one that cannot be removed is tried again at the next start.
+    ids.iter().for_each(|id| drop(fs::remove_file(folder.blob(*id))));
+    Ok(())
 }
 
 impl Entry {
     /// Whether its content is in a file of its own.
     pub fn has_blob(&self) -> bool {
         self.sealed() == IN_A_FILE
+    }
+
+    /// Its content; none if its key or its blob is gone, or if it is a copy that was made after an erasure.
+    pub(super) fn open(
+        &self,
+        content: &ContentRef,
+        keys: &ContentKeys,
+        folder: &Folder,
+    ) -> Result<Option<Content>, StoreError> {
+        let Some(key) = keys.get(content.key)?.filter(|_| !self.sealed().is_empty()) else { return Ok(None) };
+        let opened = if self.has_blob() {
+            let path = folder.blob(content.key);
+            let Some(sealed) = if_present(fs::read(&path)).at(&path)? else { return Ok(None) };
+            key.open(NO_POSITION, sealed)
+        } else {
+            key.open(self.position, self.sealed().to_vec())
+        };
+        opened.map(Some).ok_or_else(|| StoreError::damaged(self.position, "its content does not decrypt"))
     }
 }

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use docket_log_format::merkle::leaf_hash;
+use docket_projections::index::keep_subtree;
 use docket_projections::views::MemoryViews;
 use parking_lot::MutexGuard;
 use pollster::block_on;
@@ -20,6 +22,7 @@ use super::{State, Store, StoreError, Topic};
 /// Bounds what a restart replays when traffic is too light to fill a layer.
 const FLUSH_EVERY: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+const PACK_EVERY: Duration = Duration::from_secs(1);
 
 /// The fate of a batch.
 #[derive(Clone, Default)]
@@ -78,9 +81,11 @@ impl Store {
             commit.resolve(Err(StoreError::OutcomeUnknown));
             return Err(error);
         }
-        let mut tree = self.durable.read().tree.clone();
-        records.iter().for_each(|(_, entry)| tree.push(entry.line()));
-        self.durable.write().extend(tree, records.into_iter().map(|(_, entry)| entry));
+        let (mut tree, mut subtrees) = (self.durable.read().tree.clone(), MemoryViews::new());
+        for (_, entry) in &records {
+            tree.graft(0, leaf_hash(entry.line()), |node, hash| keep_subtree(node, hash, &mut subtrees));
+        }
+        self.durable.write().extend((tree, subtrees), records.into_iter().map(|(_, entry)| entry));
         self.commits.fetch_add(1, Ordering::Relaxed);
         commit.resolve(Ok(()));
         self.wakes.ring(grown);
@@ -101,12 +106,17 @@ impl Store {
         // The file must never be ahead of the log, nor of the checkpoint that vouches for it.
         self.commit(batch).inspect_err(|error| self.state.lock().fail(error))?;
         let covered = Covered { head, tree: self.durable.read().tree.clone() };
+        let subtrees = self.durable.read().subtrees.clone();
         drop(committing);
 
-        let written = self.notary.keep(&covered.tree).and_then(|()| file.write(&layer, &covered));
+        let rows = layer.in_key_order().chain(subtrees.iter().map(|(key, hash)| (&key[..], Some(&hash[..]))));
+        let written = self.notary.keep(&covered.tree).and_then(|()| file.write(rows, &covered));
         let snapshot =
             written.and_then(|()| file.snapshot()).inspect_err(|error| self.state.lock().fail(error))?;
         let _dropped_outside_the_lock = self.state.lock().views.rebase(snapshot);
+        let mut durable = self.durable.write();
+        durable.subtrees.retain(|key, _| !subtrees.contains_key(key));
+        durable.flushed = covered.head.position;
         Ok(())
     }
 
@@ -118,11 +128,11 @@ impl Store {
         if view_file.take().is_some_and(|file| file.is_damaged()) {
             Projector::discard(&self.folder)?;
         }
-        let Projector { file, views, covered, .. } =
+        let Projector { file, views, covered, flushed, .. } =
             Projector::load(&self.folder, &*self.log, &self.keys, &self.notary, self.flush_bytes)?;
         *view_file = Some(file);
         let mut state = self.state.lock();
-        *self.durable.write() = Durable::new(covered.tree);
+        *self.durable.write() = Durable::new(covered.tree, flushed);
         (state.views, state.head, state.in_flight) = (views, covered.head, Commit::done());
         state.failed = false;
         self.wakes.ring_all();
@@ -187,9 +197,31 @@ impl Store {
             );
         }
     }
+
+    /// Packs the log's closed segments, with whatever time requests leave over.
+    fn run_packer(&self) {
+        // Only on Linux does a thread have a priority of its own.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+        let mut rest = PACK_EVERY;
+        loop {
+            thread::park_timeout(rest);
+            if self.state.lock().closing {
+                return;
+            }
+            rest = match block_on(self.log.pack()) {
+                Ok(true) => Duration::ZERO,
+                Ok(false) | Err(StoreError::Unavailable) => PACK_EVERY,
+                Err(cause) => {
+                    tracing::warn!(%cause, "a segment could not be packed");
+                    60 * PACK_EVERY
+                }
+            };
+        }
+    }
 }
 
-/// The store's two threads. Dropping this commits what is queued, flushes, and closes the store.
+/// The store's threads. Dropping this commits what is queued, flushes, and closes the store.
 pub struct Workers {
     store: Arc<Store>,
     threads: Vec<JoinHandle<()>>,
@@ -204,7 +236,11 @@ impl Workers {
                 .spawn(move || run(&store))
                 .expect("a thread can be started")
         };
-        let threads = vec![spawn("committer", Store::run_committer), spawn("keeper", Store::run_keeper)];
+        let threads = vec![
+            spawn("committer", Store::run_committer),
+            spawn("keeper", Store::run_keeper),
+            spawn("packer", Store::run_packer),
+        ];
         Self { store: store.clone(), threads }
     }
 }
@@ -215,6 +251,7 @@ impl Drop for Workers {
         store.state.lock().closing = true;
         store.batch_waiting.notify_one();
         store.flush_due.notify_one();
+        self.threads.iter().for_each(|worker| worker.thread().unpark());
         let panics = self.threads.drain(..).filter_map(|thread| thread.join().err()).count();
         if panics > 0 || store.flush().is_err() {
             tracing::warn!("the views were not flushed; the next start catches up from the log");

@@ -2,7 +2,7 @@
 //!
 //! Keys live outside redb because redb does not wipe the pages that it frees.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::hmac;
 use docket_log_format::Hash;
+use docket_log_format::export::Line;
 use docket_log_format::record::{SALT_LEN, commitment};
 use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
@@ -32,8 +33,10 @@ const CACHED_KEYS: usize = 4096;
 /// What sealing adds to content.
 const SEAL_OVERHEAD: usize = NONCE_LEN + SALT_LEN + 16;
 
+type FingerprintKey = [u8; SECRET_LEN - CIPHER_KEY_LEN];
+
 /// Content as it was written, with the salt of its commitment.
-pub struct Content(Vec<u8>);
+pub struct Content(Vec<u8>, FingerprintKey);
 
 impl Content {
     pub fn salt(&self) -> &[u8; SALT_LEN] {
@@ -42,6 +45,11 @@ impl Content {
 
     pub fn bytes(&self) -> &[u8] {
         &self.0[SALT_LEN..]
+    }
+
+    /// For an export. Only with the fingerprint key can a store that is restored from it tell a repeated request.
+    pub fn to_line(&self, position: u64, with_fingerprint_key: bool) -> Line {
+        Line::content(position, self.salt(), self.bytes(), with_fingerprint_key.then_some(&self.1))
     }
 
     pub fn into_bytes(mut self) -> Vec<u8> {
@@ -53,6 +61,7 @@ impl Content {
 pub(super) struct ContentKey {
     cipher: LessSafeKey,
     mac: hmac::Key,
+    fingerprint_key: FingerprintKey,
 }
 
 impl ContentKey {
@@ -62,19 +71,31 @@ impl ContentKey {
         (crc32fast::hash(secret).to_le_bytes() == checksum).then(|| Self {
             cipher: LessSafeKey::new(UnboundKey::new(&AES_256_GCM, cipher).expect("the key has 32 bytes")),
             mac: hmac::Key::new(hmac::HMAC_SHA256, mac),
+            fingerprint_key: mac.try_into().expect("it is the rest of the secret"),
         })
     }
 
     /// Encrypts the content of the record at `position`, and gives the commitment to it.
     pub fn seal(&self, position: u64, content: &[u8], random: &mut impl Rng) -> (Vec<u8>, Hash) {
+        let salt = random.random();
+        (self.seal_salted(position, &salt, content, random), commitment(&salt, content))
+    }
+
+    pub fn seal_salted(
+        &self,
+        position: u64,
+        salt: &[u8; SALT_LEN],
+        content: &[u8],
+        random: &mut impl Rng,
+    ) -> Vec<u8> {
         // A position would not do as the nonce: a failed commit's positions are used again.
-        let (nonce, salt): ([u8; NONCE_LEN], [u8; SALT_LEN]) = random.random();
+        let nonce: [u8; NONCE_LEN] = random.random();
         let mut sealed = Vec::with_capacity(content.len() + SEAL_OVERHEAD);
-        [&nonce[..], &salt, content].iter().for_each(|part| sealed.extend_from_slice(part));
+        [&nonce[..], salt, content].iter().for_each(|part| sealed.extend_from_slice(part));
         let (nonce, bound_to) = (Nonce::assume_unique_for_key(nonce), Aad::from(position.to_be_bytes()));
         let tag = self.cipher.seal_in_place_separate_tag(nonce, bound_to, &mut sealed[NONCE_LEN..]);
         sealed.extend_from_slice(tag.expect("content is far below AES-GCM's limit").as_ref());
-        (sealed, commitment(&salt, content))
+        sealed
     }
 
     pub fn open(&self, position: u64, mut sealed: Vec<u8>) -> Option<Content> {
@@ -82,7 +103,7 @@ impl ContentKey {
             (Nonce::assume_unique_for_key(*sealed.first_chunk()?), Aad::from(position.to_be_bytes()));
         let len = self.cipher.open_within(nonce, bound_to, &mut sealed, NONCE_LEN..).ok()?.len();
         sealed.truncate(len);
-        (len >= SALT_LEN).then_some(Content(sealed))
+        (len >= SALT_LEN).then_some(Content(sealed, self.fingerprint_key))
     }
 
     pub fn fingerprint(&self, digest: &Hash) -> Hash {
@@ -110,9 +131,29 @@ struct Ids {
 
 impl ContentKeys {
     pub fn open(folder: &Folder) -> Result<Self, StoreError> {
+        Self::open_as(folder, private_file().create(false))
+    }
+
+    pub fn open_as(folder: &Folder, options: &OpenOptions) -> Result<Self, StoreError> {
         let path = folder.content_keys();
-        let file = private_file().create(false).open(&path).at(&path)?;
+        let file = options.open(&path).at(&path)?;
         Ok(Self { file, path, ids: Mutex::default(), cache: Mutex::new(Cache::new(CACHED_KEYS)) })
+    }
+
+    /// For a copy of a log: its key with that id, which is made if need be. It is durable after [`Self::sync`].
+    pub fn adopt(&self, id: u64, fingerprint_key: Option<&[u8]>) -> Result<Arc<ContentKey>, StoreError> {
+        if let Some(key) = self.get(id)? {
+            return Ok(key);
+        }
+        let slot = new_slot(&mut rand::rng(), fingerprint_key.and_then(|key| key.try_into().ok()));
+        self.file.write_all_at(&slot, offset(id)).at(&self.path)?;
+        self.get(id)?.ok_or(StoreError::KeyLost(id))
+    }
+
+    /// Makes the keys durable, and keeps the ids up to `last_used` from being used again.
+    pub fn sync(&self, last_used: u64) -> Result<(), StoreError> {
+        let len = self.file.metadata().at(&self.path)?.len().max(offset(last_used.saturating_add(1)));
+        self.file.set_len(len).and_then(|()| self.file.sync_all()).at(&self.path)
     }
 
     /// Starts handing out ids that are beyond both the log and the file.
@@ -128,12 +169,7 @@ impl ContentKeys {
         let mut ids = self.ids.lock();
         if ids.fresh.is_empty() {
             self.wipe(ids.orphaned.clone())?;
-            let mut slots = [[0; SLOT_LEN]; POOL as usize];
-            for slot in &mut slots {
-                let (secret, checksum) = slot.split_at_mut(SECRET_LEN);
-                random.fill_bytes(secret);
-                checksum.copy_from_slice(&crc32fast::hash(secret).to_le_bytes());
-            }
+            let slots: [_; POOL as usize] = std::array::from_fn(|_| new_slot(random, None));
             let first = ids.fresh.end;
             self.file.write_all_at(slots.as_flattened(), offset(first)).at(&self.path)?;
             self.file.sync_data().at(&self.path)?;
@@ -198,6 +234,15 @@ impl ContentKeys {
             read => read.map(|()| slot).at(&self.path),
         }
     }
+}
+
+fn new_slot(random: &mut impl Rng, fingerprint_key: Option<&FingerprintKey>) -> [u8; SLOT_LEN] {
+    let mut slot = [0; SLOT_LEN];
+    let (secret, checksum) = slot.split_at_mut(SECRET_LEN);
+    random.fill_bytes(secret);
+    fingerprint_key.into_iter().for_each(|key| secret[CIPHER_KEY_LEN..].copy_from_slice(key));
+    checksum.copy_from_slice(&crc32fast::hash(secret).to_le_bytes());
+    slot
 }
 
 fn offset(id: u64) -> u64 {

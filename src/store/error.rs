@@ -39,6 +39,11 @@ impl StoreError {
         Self::Damaged { position, cause: cause.to_string() }
     }
 
+    /// Of the record that is damaged, if that is the cause.
+    pub fn position(&self) -> Option<u64> {
+        if let Self::Damaged { position, .. } = self { Some(*position) } else { None }
+    }
+
     pub(super) fn file(path: &Path, problem: impl ToString) -> Self {
         Self::File { path: path.to_owned(), problem: problem.to_string() }
     }

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use super::StoreError;
 use super::error::AtPath;
 
+/// The names of the keys that the first start makes.
+pub const FIRST_KEYS: [&str; 3] = ["operator", "router", "worker"];
+
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
@@ -44,9 +47,13 @@ impl Folder {
         self.0.join("views")
     }
 
-    /// The file of one of the keys that the first start makes: `operator`, `router` or `worker`.
+    /// The file of one of the [`FIRST_KEYS`].
     pub fn bearer_key(&self, name: &str) -> PathBuf {
         self.keys().join(format!("{name}.key"))
+    }
+
+    pub fn blob(&self, key: u64) -> PathBuf {
+        self.blobs().join(key.to_string())
     }
 
     pub fn verifier_key(&self) -> PathBuf {
@@ -70,6 +77,38 @@ impl Folder {
         self.0.join("acknowledged")
     }
 
+    /// The secret of an operator's key that whoever holds the store is asked to add.
+    pub fn recovery_key(&self) -> PathBuf {
+        self.keys().join("operator.new")
+    }
+
+    pub(super) fn backup_mark(&self) -> PathBuf {
+        self.0.join("backup.json")
+    }
+
+    pub(super) fn restoring_mark(&self) -> PathBuf {
+        self.0.join("restoring")
+    }
+
+    /// Copies what a store has besides its log and its content, as far as this folder has it.
+    pub(super) fn copy_belongings(&self, to: &Self) -> Result<(), StoreError> {
+        let belongings = |it: &Self| {
+            let bearer_keys = FIRST_KEYS.map(|name| it.bearer_key(name));
+            [it.settings(), it.signing_key(), it.verifier_key()].into_iter().chain(bearer_keys)
+        };
+        for (from, to) in belongings(self).zip(belongings(to)) {
+            if_present(fs::read(&from)).at(&from)?.map(|bytes| write_durably(&to, &bytes)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Whether it has nothing in it that anyone could miss.
+    pub(super) fn is_blank(&self) -> Result<bool, StoreError> {
+        let names = if_present(fs::read_dir(&self.0)).at(&self.0)?.into_iter().flatten().flatten();
+        let harmless = ["docket.toml", "lost+found", ".gitignore", "lock"];
+        Ok(names.map(|entry| entry.file_name()).all(|name| harmless.iter().any(|it| name == *it)))
+    }
+
     fn lock_file(&self) -> PathBuf {
         self.0.join("lock")
     }
@@ -77,12 +116,13 @@ impl Folder {
     /// Makes the folder if need be. One that holds other people's files keeps its mode.
     pub fn create(&self) -> Result<(), StoreError> {
         create_private_dir(&self.0)?;
-        let mut entries = fs::read_dir(&self.0).at(&self.0)?.flatten();
-        if entries.all(|entry| entry.path() == self.settings() || entry.file_name() == "lost+found") {
+        if self.is_blank()? {
             fs::set_permissions(&self.0, Permissions::from_mode(0o700)).at(&self.0)?;
             // It may be made inside a checkout, where `git add` must not pick up its keys.
             let ignore = self.0.join(".gitignore");
-            private_file().open(&ignore).and_then(|mut file| file.write_all(b"*\n")).at(&ignore)?;
+            if !ignore.exists() {
+                private_file().open(&ignore).and_then(|mut file| file.write_all(b"*\n")).at(&ignore)?;
+            }
         }
         Ok(())
     }
@@ -144,7 +184,7 @@ pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
     rename_durably(&draft, path)
 }
 
-pub(super) fn rename_durably(from: &Path, to: &Path) -> Result<(), StoreError> {
+pub fn rename_durably(from: &Path, to: &Path) -> Result<(), StoreError> {
     fs::rename(from, to).at(to)?;
     sync_parent(to)
 }

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use docket_contracts::VERSION;
-use docket_log_format::SigningKey;
 use serde::{Deserialize, Serialize};
 
 use super::error::AtPath;
 use super::folder::{create_private_dir, if_present, rename_durably, sync_parent, write_durably};
+use super::notary::make_key;
 use super::{Folder, StoreError};
 
 const DATA_LAYOUT_VERSION: u32 = 1;
@@ -33,12 +33,24 @@ impl Manifest {
     /// The folder's manifest, if it holds a store. Changes nothing.
     pub fn read(folder: &Folder) -> Result<Option<Self>, StoreError> {
         let path = folder.manifest();
-        let Some(text) = if_present(fs::read_to_string(&path)).at(&path)? else { return Ok(None) };
+        let Some(text) = if_present(fs::read_to_string(&path)).at(&path)? else {
+            return match [folder.backup_mark(), folder.restoring_mark()].map(|mark| mark.exists()) {
+                [true, _] => Err(StoreError::file(
+                    folder.path(),
+                    "it is a backup, and `docket restore` makes a store from it",
+                )),
+                [_, true] => Err(StoreError::file(
+                    folder.path(),
+                    "a restore into it has not finished; if none is running, run `docket restore` again",
+                )),
+                _ => Ok(None),
+            };
+        };
         let unreadable = |error| StoreError::file(&path, error);
-        let needed = serde_json::from_str::<Floor>(&text).map_err(unreadable)?.min_reader_contract_version;
-        if version_numbers(&needed, &path)? > version_numbers(VERSION, &path)? {
-            return Err(StoreError::TooNew { needed, have: VERSION });
-        }
+        check_readable(
+            &serde_json::from_str::<Floor>(&text).map_err(unreadable)?.min_reader_contract_version,
+            &path,
+        )?;
         serde_json::from_str(&text).map(Some).map_err(unreadable)
     }
 
@@ -51,15 +63,7 @@ impl Manifest {
             let problem = format!("it is missing, yet {} exists; this is not a whole store", found.display());
             return Err(StoreError::file(&folder.manifest(), problem));
         }
-        let manifest = Self {
-            data_layout_version: DATA_LAYOUT_VERSION,
-            min_reader_contract_version: MIN_READER_CONTRACT_VERSION.into(),
-            origin: format!("docket/{}", hex::encode(rand::random::<[u8; 8]>())),
-            epoch: 1,
-        };
-        let json = serde_json::to_string_pretty(&manifest).expect("a manifest has only string keys");
-        write_durably(&draft_path(folder), format!("{json}\n").as_bytes())?;
-
+        write_durably(&draft_path(folder), &[])?;
         for witness in [folder.checkpoint(), folder.acknowledged()] {
             if_present(fs::remove_file(&witness)).at(&witness)?;
         }
@@ -67,17 +71,28 @@ impl Manifest {
             if_present(fs::remove_dir_all(part)).at(part)?;
             create_private_dir(part)?;
         }
-        let key = SigningKey::new(&manifest.origin, &rand::random());
         write_durably(&folder.content_keys(), &[])?;
-        write_durably(&folder.signing_key(), format!("{}\n", key.to_secret_text()).as_bytes())?;
-        write_durably(&folder.verifier_key(), format!("{}\n", key.verifier()).as_bytes())?;
-        Ok(manifest)
+        Ok(Self::new(make_key(folder)?.name().into(), 1))
     }
 
-    pub fn publish(folder: &Folder) -> Result<(), StoreError> {
+    pub(super) fn new(origin: String, epoch: u64) -> Self {
+        let min_reader_contract_version = MIN_READER_CONTRACT_VERSION.into();
+        Self { data_layout_version: DATA_LAYOUT_VERSION, min_reader_contract_version, origin, epoch }
+    }
+
+    pub fn publish(&self, folder: &Folder) -> Result<(), StoreError> {
+        let json = serde_json::to_string_pretty(self).expect("a manifest has only string keys");
+        write_durably(&draft_path(folder), format!("{json}\n").as_bytes())?;
         rename_durably(&draft_path(folder), &folder.manifest())?;
         sync_parent(folder.path())
     }
+}
+
+pub(super) fn check_readable(needed: &str, path: &Path) -> Result<(), StoreError> {
+    if version_numbers(needed, path)? > version_numbers(VERSION, path)? {
+        return Err(StoreError::TooNew { needed: needed.into(), have: VERSION });
+    }
+    Ok(())
 }
 
 fn draft_path(folder: &Folder) -> PathBuf {

@@ -4,6 +4,7 @@
 //! leaves with a [`Commit`] to wait on. Meanwhile the committer makes the batch before durable, and
 //! the keeper flushes the views to their file: see `commit.rs`.
 
+mod backup;
 mod blobs;
 mod commit;
 mod content;
@@ -13,7 +14,11 @@ mod folder;
 pub mod log;
 mod manifest;
 mod notary;
+mod proofs;
 mod rebuild;
+mod replica;
+mod restoring;
+mod space;
 mod transaction;
 mod views;
 mod wakes;
@@ -23,7 +28,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use docket_contracts::Time;
 use docket_contracts::log::Family;
-use docket_log_format::ContentRef;
+use docket_log_format::{ContentRef, VerifierKey};
 use docket_projections::views::{ViewError, Views};
 use docket_projections::{Head, index};
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -31,18 +36,23 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tokio::sync::futures::Notified;
 
-pub use blobs::Blob;
+pub use backup::Backup;
+pub use blobs::{Blob, MOST_IN_THE_LOG};
 use commit::Batch;
 pub use commit::{Commit, Workers};
 pub use content::Content;
 use content::ContentKeys;
 use durable::Durable;
 pub use error::StoreError;
-pub use folder::{Folder, Lock, write_durably};
+pub use folder::{FIRST_KEYS, Folder, Lock, rename_durably, write_durably};
 use log::{Entry, Log};
 pub use manifest::Manifest;
 use notary::Notary;
+pub use proofs::Prover;
 use rebuild::Projector;
+pub use replica::Replica;
+pub use restoring::Restoring;
+pub use space::Reserve;
 pub use transaction::{Author, Extras, Transaction};
 use views::{Layers, ViewFile};
 pub use wakes::Topic;
@@ -85,6 +95,8 @@ pub struct Store {
     flush_due: Condvar,
     wakes: Wakes,
     commits: AtomicU64,
+    /// Where the replay that is running has got to; 0 if none is.
+    replayed: AtomicU64,
     /// Where the views stood when this start built them from nothing, if it did.
     built_at: Option<u64>,
 }
@@ -120,7 +132,7 @@ impl Store {
     ) -> Result<(Arc<Self>, Workers), StoreError> {
         let keys = ContentKeys::open(folder)?;
         let notary = Notary::open(folder, &manifest.origin)?;
-        let Projector { file, views, covered, from_nothing, .. } =
+        let Projector { file, views, covered, flushed, from_nothing, .. } =
             Projector::load(folder, &*with.log, &keys, &notary, with.flush_bytes)?;
         let store = Arc::new(Self {
             folder: folder.clone(),
@@ -144,11 +156,12 @@ impl Store {
                 random: with.random,
                 written_time: (Time::default(), Time::default().to_string()),
             }),
-            durable: RwLock::new(Durable::new(covered.tree)),
+            durable: RwLock::new(Durable::new(covered.tree, flushed)),
             batch_waiting: Condvar::new(),
             flush_due: Condvar::new(),
             wakes: Wakes::default(),
             commits: AtomicU64::new(0),
+            replayed: AtomicU64::new(0),
         });
         store.sweep_blobs()?;
         let workers = Workers::start(&store);
@@ -227,15 +240,8 @@ impl Store {
     /// A record's content, or the position of the record that erased it.
     pub fn content(&self, entry: &Entry, content: &ContentRef) -> Result<Result<Content, u64>, StoreError> {
         let damaged = |cause| StoreError::damaged(entry.position, cause);
-        let opened = match self.keys.get(content.key)? {
-            Some(key) if entry.has_blob() => {
-                self.read_blob(content.key)?.map(|sealed| key.open(blobs::NO_POSITION, sealed))
-            }
-            Some(key) => Some(key.open(entry.position, entry.sealed().to_vec())),
-            None => None,
-        };
-        match opened {
-            Some(opened) => opened.map(Ok).ok_or_else(|| damaged("its content does not decrypt")),
+        match entry.open(content, &self.keys, &self.folder)? {
+            Some(opened) => Ok(Ok(opened)),
             None => self
                 .peek(|views| index::erasure(content.key).get(views))?
                 .map(Err)
@@ -252,10 +258,41 @@ impl Store {
         (durable.tree.size(), durable.tree.root())
     }
 
-    /// The size of the durable log, and a signed checkpoint of it.
-    pub fn checkpoint(&self) -> (u64, String) {
-        let tree = self.durable.read().tree.clone();
-        (tree.size(), self.notary.sign(&tree))
+    /// A signed checkpoint of the durable log.
+    pub fn checkpoint(&self) -> String {
+        self.notary.sign(self.size_and_root())
+    }
+
+    pub fn verifier_key(&self) -> &VerifierKey {
+        self.notary.verifier_key()
+    }
+
+    /// The position that the views' file covers.
+    pub fn flushed_position(&self) -> u64 {
+        self.durable.read().flushed
+    }
+
+    /// How many of the first `size` records pass `is_early`, which holds up to some time and not after it.
+    pub async fn count_while(&self, size: u64, is_early: impl Fn(Time) -> bool) -> Result<u64, StoreError> {
+        let (mut low, mut high) = (0, size);
+        while low < high {
+            let middle = low.midpoint(high);
+            if is_early(self.time_of(middle + 1).await?) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+
+    pub async fn time_of(&self, position: u64) -> Result<Time, StoreError> {
+        let entries = self.read(None, &[position], usize::MAX).await?;
+        entries[0].record()?.at.parse().map_err(|error| StoreError::damaged(position, error))
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.folder
     }
 
     /// Ends after the next commit that may concern `topic`, counted from this call.

@@ -1,15 +1,30 @@
 //! Signs checkpoints, and keeps two witnesses against the log: a recent checkpoint, and the last
 //! position that anyone may have been told of.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use docket_log_format::{Checkpoint, SigningKey, Tree};
+use docket_log_format::{Checkpoint, Hash, SigningKey, Tree, VerifierKey};
 
 use super::error::AtPath;
 use super::folder::{if_present, private_file, write_durably};
 use super::{Folder, StoreError};
+
+/// A signing key or a verifier key.
+pub(super) fn read_key<K: FromStr<Err: Display>>(path: &Path) -> Result<K, StoreError> {
+    fs::read_to_string(path).at(path)?.trim().parse().map_err(|error| StoreError::file(path, error))
+}
+
+/// Gives a folder a log key of its own.
+pub(super) fn make_key(folder: &Folder) -> Result<VerifierKey, StoreError> {
+    let key = SigningKey::new(&format!("docket/{}", hex::encode(rand::random::<[u8; 8]>())), &rand::random());
+    write_durably(&folder.signing_key(), format!("{}\n", key.to_secret_text()).as_bytes())?;
+    write_durably(&folder.verifier_key(), format!("{}\n", key.verifier()).as_bytes())?;
+    Ok(key.verifier().clone())
+}
 
 pub(super) struct Notary {
     key: SigningKey,
@@ -20,23 +35,22 @@ pub(super) struct Notary {
 
 impl Notary {
     pub fn open(folder: &Folder, origin: &str) -> Result<Self, StoreError> {
-        let path = folder.signing_key();
-        let key = fs::read_to_string(&path)
-            .at(&path)?
-            .trim()
-            .parse()
-            .map_err(|error| StoreError::file(&path, error))?;
+        let key = read_key(&folder.signing_key())?;
         let path = folder.acknowledged();
         let acknowledged = (private_file().open(&path).at(&path)?, path);
         Ok(Self { key, origin: origin.to_owned(), path: folder.checkpoint(), acknowledged })
     }
 
-    pub fn sign(&self, tree: &Tree) -> String {
-        self.key.sign(&Checkpoint::of(&self.origin, tree))
+    pub fn sign(&self, (size, root): (u64, Hash)) -> String {
+        self.key.sign(&Checkpoint { origin: self.origin.clone(), size, root })
+    }
+
+    pub fn verifier_key(&self) -> &VerifierKey {
+        self.key.verifier()
     }
 
     pub fn keep(&self, tree: &Tree) -> Result<(), StoreError> {
-        write_durably(&self.path, self.sign(tree).as_bytes())
+        write_durably(&self.path, self.sign((tree.size(), tree.root())).as_bytes())
     }
 
     /// After a crash redb takes a damaged last commit for one that never finished, and drops it. This

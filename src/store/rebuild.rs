@@ -2,10 +2,13 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use docket_contracts::log::Replay;
 use docket_log_format::Checkpoint;
+use docket_log_format::merkle::leaf_hash;
 use docket_projections::ReplayError;
+use docket_projections::index::keep_subtree;
 use pollster::block_on;
 
 use super::content::ContentKeys;
@@ -29,6 +32,7 @@ struct Source<'a> {
     keys: &'a ContentKeys,
     witness: Checkpoint,
     flush_bytes: usize,
+    progress: &'a AtomicU64,
 }
 
 /// Views on their way up to the log's head.
@@ -36,6 +40,8 @@ pub(super) struct Projector {
     pub file: ViewFile,
     pub views: Layers,
     pub covered: Covered,
+    /// The position that the file covers.
+    pub flushed: u64,
     pub from_nothing: bool,
     finished_an_erasure: bool,
 }
@@ -50,7 +56,7 @@ impl Projector {
         notary: &Notary,
         flush_bytes: usize,
     ) -> Result<Self, StoreError> {
-        let source = Source { log, keys, witness: notary.kept()?, flush_bytes };
+        let source = Source { log, keys, witness: notary.kept()?, flush_bytes, progress: &AtomicU64::new(0) };
         let (last, signed) = (block_on(log.recover())?, source.witness.size);
         if last < signed {
             return Err(StoreError::Diverged(format!(
@@ -98,6 +104,7 @@ impl Projector {
         Ok(Self {
             file,
             views: Layers::over(snapshot),
+            flushed: covered.head.position,
             from_nothing: covered.head.position == 0,
             finished_an_erasure: false,
             covered,
@@ -109,16 +116,23 @@ impl Projector {
         while self.covered.head.position < until {
             let positions: Vec<u64> = (self.covered.head.position + 1..=until).take(READ_RECORDS).collect();
             for entry in block_on(source.log.read(None, &positions, READ_BYTES))? {
-                let erased =
-                    docket_projections::replay(entry.line(), &mut self.covered.head, &mut self.views);
+                let erased = docket_projections::replay(
+                    entry.line(),
+                    entry.size(),
+                    &mut self.covered.head,
+                    &mut self.views,
+                );
                 self.finished_an_erasure |= source.keys.destroy(&erased.map_err(|error| match error {
                     ReplayError::View(error) => error.into(),
                     other => StoreError::damaged(entry.position, other),
                 })?)?;
+                self.covered.tree.graft(0, leaf_hash(entry.line()), |node, hash| {
+                    keep_subtree(node, hash, &mut self.views)
+                });
                 self.views.settle().for_each(drop);
-                self.covered.tree.push(entry.line());
                 self.hold_to(&source.witness)?;
             }
+            source.progress.store(self.covered.head.position, Relaxed);
             if self.views.unflushed_bytes() >= source.flush_bytes {
                 self.flush()?;
             }
@@ -136,7 +150,8 @@ impl Projector {
     }
 
     fn flush(&mut self) -> Result<(), StoreError> {
-        self.file.write(&self.views.freeze(), &self.covered)?;
+        self.file.write(self.views.freeze().in_key_order(), &self.covered)?;
+        self.flushed = self.covered.head.position;
         self.views.rebase(self.file.snapshot()?);
         Ok(())
     }
@@ -166,7 +181,13 @@ impl Store {
         drop(live);
 
         let scratch = scratch_path(&self.folder);
-        let source = Source { log: &*self.log, keys: &self.keys, witness, flush_bytes: self.flush_bytes };
+        let source = Source {
+            log: &*self.log,
+            keys: &self.keys,
+            witness,
+            flush_bytes: self.flush_bytes,
+            progress: &self.replayed,
+        };
         let rebuild = || {
             let mut rebuilt = Projector::resume(ViewFile::create(&scratch)?)?;
             rebuilt.catch_up(&source, position)?;
@@ -183,8 +204,14 @@ impl Store {
             })
         };
         let replay = rebuild();
+        self.replayed.store(0, Relaxed);
         if_present(fs::remove_file(&scratch)).at(&scratch)?;
         replay
+    }
+
+    /// Where the replay that is running has got to; 0 if none is.
+    pub fn replayed_position(&self) -> u64 {
+        self.replayed.load(Relaxed)
     }
 
     fn take_over(&self, mut rebuilt: Projector, source: &Source) -> Result<(), StoreError> {

@@ -30,16 +30,24 @@ pub struct Author {
 
 impl Author {
     pub fn new(correlation_id: String, actor: &Actor, identity: Option<Identity>) -> Self {
+        Self::with_actor(
+            correlation_id,
+            to_raw_value(actor).expect("an actor has only string keys"),
+            identity,
+        )
+    }
+
+    /// The same actor in the same chain, for an owner's records.
+    pub fn on_behalf_of(&self, owner: &Identity) -> Self {
+        Self::with_actor(self.correlation_id().into(), self.actor.clone(), Some(owner.clone()))
+    }
+
+    fn with_actor(minted: String, actor: Box<RawValue>, identity: Option<Identity>) -> Self {
         let identity = identity.map(|identity| {
             let json = to_raw_value(&identity).expect("an identity has only string keys");
             (identity, json)
         });
-        Self {
-            minted: correlation_id,
-            chosen: OnceLock::new(),
-            actor: to_raw_value(actor).expect("an actor has only string keys"),
-            identity,
-        }
+        Self { minted, chosen: OnceLock::new(), actor, identity }
     }
 
     pub fn correlation_id(&self) -> &str {
@@ -239,6 +247,7 @@ impl<'a> Transaction<'a> {
             at,
             identity: author.identity(),
             content_key: content.map(|content| content.key),
+            bytes: line.len() + sealed.len(),
         };
         docket_projections::apply(&record, &stamp, head, views)?;
         pending.erased.extend(record.erases);

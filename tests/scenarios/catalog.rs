@@ -131,7 +131,7 @@ fn samples(site: &Site, server: &Server) -> Vec<Sample> {
             "events.append" => ("c1".into(), message("s")),
             "events.append_batch" => ("c1".into(), json!({"items": [message("s")]})),
             "keys.add" => (String::new(), json!({"name": "k"})),
-            "keys.revoke" => (server.add_key(json!({"name": "doomed"})).0, Value::Null),
+            "keys.revoke" | "keys.rotate" => (server.add_key(json!({"name": "doomed"})).0, Value::Null),
             "policies.put" => ("conversation:c1".into(), policy.clone()),
             "policies.get" => ("conversation:c1".into(), Value::Null),
             "ceilings.put" => ("slot-1".into(), policy.clone()),
@@ -158,7 +158,12 @@ fn samples(site: &Site, server: &Server) -> Vec<Sample> {
             "subjects" => ALICE,
             _ => "TASK-1",
         };
-        Sample { descriptor, media, path: descriptor.fill([&*id, second]), body, caller }
+        let query = match descriptor.action {
+            "log.prove_inclusion" => "?position=1&size=3",
+            "log.prove_consistency" => "?from=1&to=3",
+            _ => "",
+        };
+        Sample { descriptor, media, path: descriptor.fill([&*id, second]) + query, body, caller }
     };
     Catalog::standard().0.iter().map(|entry| sample(entry.descriptor, entry.media)).collect()
 }
@@ -172,7 +177,7 @@ fn audited(server: &Server, sample: &Sample, caller: &Caller) -> (Reply, Value) 
     let [record] = &records[..] else { panic!("{} left {records:?}", sample.descriptor.action) };
     assert_eq!(
         (&record["data"]["action"], &record["data"]["resource"]),
-        (&json!(sample.descriptor.action), &json!(sample.path))
+        (&json!(sample.descriptor.action), &json!(sample.path.split('?').next()))
     );
     (reply, record["data"]["outcome"].clone())
 }

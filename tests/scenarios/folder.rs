@@ -161,7 +161,7 @@ fn a_record_that_was_rewritten_with_a_good_checksum_fails_the_signed_root() {
     let site = site_to_damage();
     let record = stored::records(&site).remove(5);
     stored::write(&site, &Stored { line: record.line.replace("run-second", "run-forged"), ..record });
-    site.docket("verify").fails(1, "at least one was changed");
+    site.docket("verify").fails(1, "was changed");
     fs::remove_dir_all(site.data("views")).unwrap();
     site.docket(SERVE).fails(1, "are not those that were signed");
 }

@@ -2,6 +2,7 @@
 
 mod activity;
 mod autonomy;
+mod backups;
 mod catalog;
 mod cli;
 mod crashes;
@@ -12,8 +13,11 @@ mod idempotency;
 mod kept;
 mod keys;
 mod limits;
+mod operating;
+mod proofs;
 mod readme;
 mod refusals;
+mod releases;
 mod replay;
 mod repo;
 mod scrubbing;

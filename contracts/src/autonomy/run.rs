@@ -45,6 +45,12 @@ vocabulary! {
     }
 }
 
+impl Reason {
+    pub fn proceeds(self) -> bool {
+        matches!(self, Self::AllowedByPolicy | Self::Approved)
+    }
+}
+
 schema_tag!(VerdictSchema = "hux.gate_decision.v1");
 
 /// Whether a call may go ahead.
@@ -63,8 +69,7 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(reason: Reason, approval_id: Option<Id>) -> Self {
-        let proceed = matches!(reason, Reason::AllowedByPolicy | Reason::Approved);
-        Self { schema: VerdictSchema::V1, proceed, reason, approval_id, replayed: false }
+        Self { schema: VerdictSchema::V1, proceed: reason.proceeds(), reason, approval_id, replayed: false }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Keys. The log holds only the hash of each secret.
 
-use docket_contracts::Id;
 use docket_contracts::access::Key;
 use docket_contracts::log::Family;
+use docket_contracts::{Id, Time};
 use docket_log_format::Hash;
 use serde::{Deserialize, Serialize};
 
@@ -45,8 +45,25 @@ impl Event for KeyRevoked {
     const TYPE: &str = "key.revoked";
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
-        let row = key_by_hash(&hashes().row(&*self.id).require(views)?);
-        let key = row.require(views)?;
-        row.put(views, &Key { revoked_at: Some(stamp.at), ..key })
+        key_by_hash(&hashes().row(&*self.id).require(views)?)
+            .change(views, |key| key.revoked_at = Some(stamp.at))
+    }
+}
+
+/// A key has a successor, and ends after an overlap.
+#[derive(Serialize, Deserialize)]
+pub struct KeyRetired {
+    pub id: Id,
+    pub successor_id: Id,
+    pub expires_at: Time,
+}
+
+impl Event for KeyRetired {
+    const FAMILY: Family = Family::Access;
+    const TYPE: &str = "key.retired";
+
+    fn project(&self, _: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
+        key_by_hash(&hashes().row(&*self.id).require(views)?)
+            .change(views, |key| key.expires_at = Some(self.expires_at))
     }
 }

@@ -1,6 +1,7 @@
 //! How each request ended, and the idempotency keys that it used up.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use docket_contracts::Id;
 use docket_contracts::foundation::Outcome;
@@ -67,6 +68,9 @@ pub struct Audited<'a> {
     pub key_id: Cow<'a, Id>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<Claim>,
+    /// For an export, each family's last `seq` before this record, which shows that none was left off its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_seqs: Option<BTreeMap<String, u64>>,
 }
 
 impl Event for Audited<'_> {
@@ -91,11 +95,36 @@ pub struct Summed {
     pub unauthorized: u64,
     /// How many were shed with 429.
     pub rate_limited: u64,
+    /// How many were refused since only the disk's reserve was left.
+    #[serde(default)]
+    pub short_of_space: u64,
 }
 
 impl Event for Summed {
     const FAMILY: Family = Family::Audit;
     const TYPE: &str = "audit.summary";
+
+    fn project(&self, _: &Stamp, _: &mut dyn ViewsMut) -> Result<(), ViewError> {
+        Ok(())
+    }
+}
+
+/// The log was cut back to the record before the restore's first, and goes on in a new epoch.
+#[derive(Serialize, Deserialize)]
+pub struct Restored {
+    pub action: String,
+    pub resource: String,
+    pub outcome: Outcome,
+    pub epoch: u64,
+    /// The last position that was kept.
+    pub position: u64,
+    /// The size of the later export whose erasures, revocations and stops were repeated.
+    pub reapplied_through: Option<u64>,
+}
+
+impl Event for Restored {
+    const FAMILY: Family = Family::Audit;
+    const TYPE: &str = "audit.restored";
 
     fn project(&self, _: &Stamp, _: &mut dyn ViewsMut) -> Result<(), ViewError> {
         Ok(())

@@ -38,9 +38,11 @@ pub(crate) fn project(record: &Record, stamp: &Stamp, views: &mut dyn ViewsMut) 
     known![
         access::KeyAdded,
         access::KeyRevoked,
+        access::KeyRetired,
         activity::Appended,
         audit::Audited,
         audit::Summed,
+        audit::Restored,
         Snapshot<Policy>,
         Snapshot<Ceiling>,
         Snapshot<ApprovalState>,

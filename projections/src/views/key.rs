@@ -43,6 +43,8 @@ pub enum Space {
     NextSweep,
     ArtifactSharer,
     Blob,
+    Subtree,
+    ApprovalStory,
 
     // Only the spaces from here on can be scanned, since keeping rows in order costs time.
     KeyById = Space::FIRST_SORTED as isize,

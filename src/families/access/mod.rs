@@ -2,10 +2,13 @@
 
 mod add;
 mod list;
+pub mod recovery;
 mod revoke;
+mod rotate;
 mod rules;
 
 pub use add::AddKey;
 pub use list::ListKeys;
 pub use revoke::RevokeKey;
-pub use rules::{hash_secret, issue};
+pub use rotate::RotateKey;
+pub use rules::{hash_secret, issue, operator};

@@ -2,7 +2,7 @@ use docket_contracts::access::{Key, OfKey, Scope};
 use docket_contracts::{Code, Error, Id};
 use docket_projections::access::{self, KeyRevoked};
 
-use super::rules;
+use super::rules::{self, is_lasting_operator};
 use crate::operation::*;
 use crate::store::Extras;
 
@@ -11,6 +11,7 @@ pub struct RevokeKey(Id);
 impl Operation for RevokeKey {
     const DESCRIPTOR: Descriptor =
         Descriptor::new("keys.revoke", Method::Delete, "/admin/v1/keys/{id}", Access::Scope(Scope::LogAdmin))
+            .urgent()
             .help("Revokes a key at once, and ends its streams.");
 
     type Params = OfKey;
@@ -23,9 +24,7 @@ impl Operation for RevokeKey {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Key, Error> {
-        let hash = access::hashes().row(&*self.0).get(decision.views())?;
-        let row = access::key_by_hash(&hash.ok_or_else(|| Code::NotFound.because("no key has this id"))?);
-        let key = row.require(decision.views())?;
+        let (hash, key) = rules::find(decision.views(), &self.0)?;
         if key.revoked_at.is_none() {
             if is_lasting_operator(&key) && !another_operator_lasts(&key, decision)? {
                 return Err(Code::Conflict
@@ -33,16 +32,12 @@ impl Operation for RevokeKey {
             }
             decision.append(&KeyRevoked { id: self.0 }, Extras::default())?;
         }
-        Ok(row.require(decision.views())?)
+        Ok(access::key_by_hash(&hash).require(decision.views())?)
     }
 
     async fn present(key: Key, _: Reading) -> Result<Self::Reply, Error> {
         Ok(Typed(key))
     }
-}
-
-fn is_lasting_operator(key: &Key) -> bool {
-    key.has(Scope::LogAdmin) && key.revoked_at.is_none() && key.expires_at.is_none()
 }
 
 fn another_operator_lasts(key: &Key, decision: &Decision) -> Result<bool, Error> {

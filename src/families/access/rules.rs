@@ -34,6 +34,11 @@ pub fn page(views: &dyn Views, after: Option<&str>, limit: usize) -> Result<Vec<
 }
 
 pub fn issue(transaction: &mut Transaction, author: &Author, new: NewKey) -> Result<Issued, Error> {
+    let key = checked(transaction, new)?;
+    add(transaction, author, key)
+}
+
+pub fn checked(transaction: &mut Transaction, new: NewKey) -> Result<Key, Error> {
     if new.expires_at.is_some_and(|end| end <= transaction.now()) {
         return Err(Code::Unprocessable.at("expires_at", "must be in the future"));
     }
@@ -47,7 +52,7 @@ pub fn issue(transaction: &mut Transaction, author: &Author, new: NewKey) -> Res
         name, trust, tenant_slot, subject, surface, conversation_id, expires_at, scopes, lane, ..
     } = new;
     let (id, created_at, revoked_at) = (transaction.new_id("key"), transaction.at(), None);
-    let key = Key {
+    Ok(Key {
         id,
         name,
         trust,
@@ -61,12 +66,38 @@ pub fn issue(transaction: &mut Transaction, author: &Author, new: NewKey) -> Res
         lane,
         created_at,
         revoked_at,
-    };
+    })
+}
 
-    let secret = format!("dkt_{}", hex::encode(transaction.random::<24>()));
+/// Records a key, under a new secret.
+pub fn add(transaction: &mut Transaction, author: &Author, key: Key) -> Result<Issued, Error> {
+    let secret = secret_of(transaction.random());
     let added = KeyAdded { hash: hash_secret(&secret), key };
     transaction.append(author, &added, Extras::default())?;
     Ok(Issued { record: added.key, secret: Some(secret) })
+}
+
+pub fn secret_of(random: [u8; 24]) -> String {
+    format!("dkt_{}", hex::encode(random))
+}
+
+/// A key and the hash of its secret.
+pub fn find(views: &dyn Views, id: &str) -> Result<(Hash, Key), Error> {
+    let hash =
+        access::hashes().row(id).get(views)?.ok_or_else(|| Code::NotFound.because("no key has this id"))?;
+    Ok((hash, access::key_by_hash(&hash).require(views)?))
+}
+
+pub fn is_lasting_operator(key: &Key) -> bool {
+    key.has(Scope::LogAdmin) && key.revoked_at.is_none() && key.expires_at.is_none()
+}
+
+/// What the first start and a recovery make.
+pub fn operator() -> NewKey {
+    NewKey {
+        scopes: vec![Scope::LogAdmin, Scope::RepoAdmin],
+        ..NewKey::named("operator".parse().expect("it is an id"))
+    }
 }
 
 fn actor_of(new: &NewKey) -> Result<Actor, Error> {

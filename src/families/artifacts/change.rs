@@ -58,6 +58,7 @@ impl Amendment for ForgetArtifact {
         Access::Human(Reach::Conversation),
     )
     .if_match(IF_MATCH_IF_SENT)
+    .urgent()
     .help("Erases an artifact's title and all its versions.");
 
     fn amend(artifact: Stored<Artifact>, (): (), decision: &mut Decision) -> Result<u64, Error> {

@@ -11,12 +11,10 @@ use crate::families::kept::{Shelf, records};
 use crate::operation::canonical::content_hash;
 use crate::operation::json::Json;
 use crate::operation::{Decision, Reading};
-use crate::store::Blob;
+use crate::store::{Blob, MOST_IN_THE_LOG};
 
 /// Room for the most bytes as text with many escapes.
 pub const UPLOAD_LIMIT: usize = 64 << 20;
-/// Up to this size a version goes in the log, where it shares a commit's fsync. A file takes two of its own.
-const MOST_IN_THE_LOG: usize = 32 << 10;
 const MOST_VERSIONS: usize = 500;
 
 pub struct Upload {

@@ -25,6 +25,7 @@ impl Operation for DecideApproval {
     .card(Card::Autonomy)
     .body(BODY_LIMIT)
     .if_match("The approval's revision. It is optional.")
+    .urgent()
     .help("Approves or denies a pending approval.");
 
     type Params = OfApproval;
@@ -39,6 +40,10 @@ impl Operation for DecideApproval {
             policies::admit(caller, &PolicyScope::global())?;
         }
         Ok(Self { id: params.id, choice: body.choice })
+    }
+
+    fn can_wait(&self) -> bool {
+        self.choice != Choice::Deny
     }
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {

@@ -19,6 +19,7 @@ impl Operation for GetReceipt {
     )
     .card(Card::Autonomy)
     .waits()
+    .urgent()
     .help("Gives the receipt for a run's stop, and can wait for one to come or to become final.");
 
     type Params = ReceiptQuery;

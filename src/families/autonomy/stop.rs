@@ -29,7 +29,7 @@ impl Operation for StopRun {
             .body(BODY_LIMIT)
             .creates()
             .if_match("The receipt's revision; 0 for none. It is optional.")
-            .help("Closes the gate for a run and its descendants, and gives a receipt of what is known to have stopped.");
+            .urgent().help("Closes the gate for a run and its descendants, and gives a receipt of what is known to have stopped.");
 
     type Params = OfRun;
     type Body = NewStop;

@@ -24,7 +24,6 @@ impl Operation for GetCheckpoint {
     }
 
     async fn present((): (), reading: Reading) -> Result<Note, Error> {
-        let (_, note) = reading.store().checkpoint();
-        Ok(Note(note))
+        Ok(Note(reading.store().checkpoint()))
     }
 }

@@ -47,8 +47,9 @@ pub struct RejectMemory;
 impl Amendment for RejectMemory {
     type Of = Memory;
     type Body = ();
-    const DESCRIPTOR: Descriptor =
-        route("memory.reject", Method::Post, "/hux/v1/memory/{id}/reject").help("Erases a proposed memory.");
+    const DESCRIPTOR: Descriptor = route("memory.reject", Method::Post, "/hux/v1/memory/{id}/reject")
+        .urgent()
+        .help("Erases a proposed memory.");
 
     fn amend(memory: Stored<Memory>, (): (), decision: &mut Decision) -> Result<u64, Error> {
         check_proposed(&memory, decision)?;
@@ -63,6 +64,7 @@ impl Amendment for ForgetMemory {
     type Body = ();
     const DESCRIPTOR: Descriptor = route("memory.forget", Method::Post, "/hux/v1/memory/{id}/forget")
         .if_match(IF_MATCH_IF_SENT)
+        .urgent()
         .help("Erases a memory, with its whole chain of edits.");
 
     fn amend(memory: Stored<Memory>, (): (), decision: &mut Decision) -> Result<u64, Error> {

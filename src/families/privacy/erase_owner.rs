@@ -9,7 +9,6 @@ use docket_contracts::privacy::{Erasure, ErasureCause, OfSubject};
 
 use super::erasing::Erasing;
 use crate::operation::*;
-use crate::store::Author;
 
 pub struct EraseOwner;
 
@@ -17,6 +16,7 @@ impl Operation for EraseOwner {
     const DESCRIPTOR: Descriptor =
         Descriptor::new("privacy.erase", Method::Post, "/hux/v1/privacy/erase", Access::Human(Reach::Owner))
             .card(Card::Privacy)
+            .urgent()
             .help("Erases all of the owner's content.");
 
     type Params = NoOtherParams;
@@ -47,6 +47,7 @@ impl Operation for EraseSubject {
         "/admin/v1/subjects/{slot}/{subject}/erase",
         Access::Scope(Scope::LogAdmin),
     )
+    .urgent()
     .help("Erases all of an owner's content, on their behalf.");
 
     type Params = OfSubject;
@@ -66,11 +67,7 @@ impl Operation for EraseSubject {
             surface: Surface::Worker,
             trust: Trust::Router,
         };
-        let author = Author::new(
-            decision.caller.author.correlation_id().into(),
-            &decision.caller.key.actor,
-            Some(owner),
-        );
+        let author = decision.caller.author.on_behalf_of(&owner);
         Erasing::begin(decision.transaction, &author, ErasureCause::Owner, None)?.finish()
     }
 

@@ -20,6 +20,7 @@ impl Operation for ForgetConversation {
     )
     .card(Card::Privacy)
     .if_match(IF_MATCH_IF_SENT)
+    .urgent()
     .help("Erases a conversation's content, and the memories and unpromoted artifacts that came from it.");
 
     type Params = InConversation;

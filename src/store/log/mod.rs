@@ -1,6 +1,7 @@
 //! The port that the log sits behind, and its redb implementation.
 
 mod backend;
+mod packed;
 mod row;
 mod segment;
 mod segments;
@@ -10,6 +11,7 @@ use bytes::Bytes;
 use docket_log_format::Record;
 use serde::Deserialize;
 
+pub(super) use packed::PackedSegment;
 pub use segments::RedbLog;
 
 use super::StoreError;
@@ -71,6 +73,9 @@ pub trait Log: Send + Sync {
         positions: &[u64],
         budget: usize,
     ) -> Result<Vec<Entry>, StoreError>;
+
+    /// Makes some of the log smaller, and says whether there may be more to do.
+    async fn pack(&self) -> Result<bool, StoreError>;
 
     /// Lets go of the log cleanly, so that the next `recover` has nothing to repair.
     async fn close(&self);

@@ -1,7 +1,7 @@
 //! The log as a folder of redb files, each named after its first position.
 //!
 //! redb walks a whole file after a crash, so only the newest segment is ever open for writing and
-//! its size is bounded. The others never change.
+//! its size is bounded. The others are packed once, and then never change.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,14 +14,15 @@ use quick_cache::sync::Cache;
 use redb::{Database, ReadOnlyDatabase};
 
 use super::backend::Prefilled;
-use super::segment::{self, Reader};
-use super::{Entry, Filed, Log, row};
+use super::segment::{self, BySize, Reader, Unpacked};
+use super::{Entry, Filed, Log, PackedSegment, row};
 use crate::store::StoreError;
 use crate::store::error::{AtPath, guarded};
 use crate::store::folder::{private_file, rename_durably};
 
 const ACTIVE_CACHE_BYTES: usize = 4 << 20;
 const CLOSED_CACHE_BYTES: usize = 256 << 10;
+const UNPACKED_CACHE_BYTES: u64 = 8 << 20;
 const OPEN_CLOSED_SEGMENTS: usize = 64;
 
 pub struct RedbLog {
@@ -29,12 +30,16 @@ pub struct RedbLog {
     segment_bytes: u64,
     segments: RwLock<Option<Segments>>,
     closed: Cache<u64, Arc<ReadOnlyDatabase>>,
+    unpacked: Unpacked,
+    /// No segment that begins before this position is left to pack; 0 until that is known.
+    packed_up_to: AtomicU64,
 }
 
 struct Segments {
     /// The first position of each, the active one last.
     firsts: Vec<u64>,
-    active: Database,
+    /// None in a log that is only read.
+    active: Option<Database>,
     /// The bytes that the active one holds.
     filled: AtomicU64,
 }
@@ -42,10 +47,36 @@ struct Segments {
 impl RedbLog {
     /// A segment is closed once it holds `segment_bytes` of records.
     pub fn new(folder: PathBuf, segment_bytes: u64) -> Self {
-        Self { folder, segment_bytes, segments: RwLock::new(None), closed: Cache::new(OPEN_CLOSED_SEGMENTS) }
+        Self {
+            folder,
+            segment_bytes,
+            segments: RwLock::new(None),
+            closed: Cache::new(OPEN_CLOSED_SEGMENTS),
+            unpacked: Unpacked::with_weighter(256, UNPACKED_CACHE_BYTES, BySize),
+            packed_up_to: AtomicU64::new(0),
+        }
     }
 
-    fn path(&self, first: u64) -> PathBuf {
+    /// A log whose segments are all closed, which this changes nothing in.
+    pub fn read_only(folder: PathBuf) -> Result<Self, StoreError> {
+        let log = Self::new(folder, 0);
+        *log.segments.write() =
+            Some(Segments { firsts: log.list()?, active: None, filled: AtomicU64::new(0) });
+        Ok(log)
+    }
+
+    /// Removes the segments that begin after a position.
+    pub fn cut_after(&self, position: u64) -> Result<(), StoreError> {
+        let beyond = self.list()?.into_iter().filter(|first| *first > position).map(|first| self.path(first));
+        beyond.into_iter().try_for_each(|path| fs::remove_file(&path).at(&path))
+    }
+
+    /// Makes the next append begin a segment at this position.
+    pub fn go_on_at(&self, position: u64) -> Result<(), StoreError> {
+        self.begin_segment(Vec::new(), position).map(drop)
+    }
+
+    pub fn path(&self, first: u64) -> PathBuf {
         self.folder.join(format!("{first:020}.redb"))
     }
 
@@ -65,14 +96,14 @@ impl RedbLog {
         let active = open_for_writing(&draft, true)?;
         rename_durably(&draft, &self.path(first))?;
         firsts.push(first);
-        Ok(Segments { firsts, active, filled: AtomicU64::new(0) })
+        Ok(Segments { firsts, active: Some(active), filled: AtomicU64::new(0) })
     }
 
     fn roll_over(&self, first: u64) -> Result<(), StoreError> {
         let mut segments = self.segments.write();
         let Segments { firsts, active, .. } = segments.take().ok_or(StoreError::Unavailable)?;
         // A clean close comes first, so that no closed segment ever needs repair.
-        guarded(|| Ok(active.close()?)).map_err(failed)?;
+        guarded(|| Ok(active.map(Database::close).transpose()?)).map_err(failed)?;
         *segments = Some(self.begin_segment(firsts, first)?);
         Ok(())
     }
@@ -95,14 +126,16 @@ impl RedbLog {
         let absent = || redb::Error::Corrupted("it is missing or fails its checksum".into());
         let segment_of = |position: &u64| firsts.partition_point(|first| first <= position);
         for run in positions.chunk_by(|a, b| segment_of(a) == segment_of(b)) {
-            let closed = match segment_of(&run[0]) {
-                0 => return Err(absent()),
-                count if count == firsts.len() => None,
-                count => Some(self.closed_segment(firsts[count - 1])?),
-            };
-            let mut reader = match &closed {
-                Some(closed) => Reader::new(&**closed, family)?,
-                None => Reader::new(active, family)?,
+            let closed;
+            let mut reader = match (segment_of(&run[0]), active) {
+                (0, _) => return Err(absent()),
+                (count, Some(active)) if count == firsts.len() => {
+                    Reader::new(active, family, &self.unpacked)?
+                }
+                (count, _) => {
+                    closed = self.closed_segment(firsts[count - 1])?;
+                    Reader::new(&*closed, family, &self.unpacked)?
+                }
             };
             for position in run {
                 let entry = reader.find(*position)?.ok_or_else(absent)?;
@@ -138,7 +171,11 @@ impl Log for RedbLog {
         })?;
         let last =
             guarded(|| segment::last_position(&active)).map_err(|error| StoreError::file(&path, error))?;
-        *segments = Some(Segments { firsts, active, filled: AtomicU64::new(last.map_or(0, |_| filled)) });
+        *segments = Some(Segments {
+            firsts,
+            active: Some(active),
+            filled: AtomicU64::new(last.map_or(0, |_| filled)),
+        });
         Ok(last.unwrap_or(first - 1))
     }
 
@@ -149,7 +186,9 @@ impl Log for RedbLog {
             self.roll_over(first.position)?;
         }
         let segments = self.segments.read();
-        let Segments { active, filled, .. } = segments.as_ref().ok_or(StoreError::Unavailable)?;
+        let Some(Segments { active: Some(active), filled, .. }) = segments.as_ref() else {
+            return Err(StoreError::Unavailable);
+        };
         filled.fetch_add(records.iter().map(|(_, entry)| entry.size() as u64).sum(), Ordering::Relaxed);
         guarded(|| segment::append(active, records)).map_err(failed)
     }
@@ -172,6 +211,32 @@ impl Log for RedbLog {
             Err(error @ (redb::Error::Io(_) | redb::Error::PreviousIo)) => Err(failed(error)),
             Err(error) => Err(StoreError::damaged(positions[found.len()], error)),
         }
+    }
+
+    async fn pack(&self) -> Result<bool, StoreError> {
+        let firsts = self.segments.read().as_ref().ok_or(StoreError::Unavailable)?.firsts.clone();
+        let is_packed =
+            |first| guarded(|| segment::is_packed(&*self.closed_segment(first)?)).unwrap_or(false);
+        // They are packed in order, so after a start only the newest need a look.
+        let done = self.packed_up_to.load(Ordering::Relaxed);
+        let left = firsts
+            .array_windows()
+            .rev()
+            .take_while(|[first, _]| *first >= done && (done > 0 || !is_packed(*first)));
+        let Some(&[first, next]) = left.last() else {
+            self.packed_up_to.store(firsts[firsts.len() - 1], Ordering::Relaxed);
+            return Ok(false);
+        };
+        let mut packed = PackedSegment::begin(self.path(first))?;
+        match guarded(|| packed.add_all(&*self.closed_segment(first)?)).ok().transpose()? {
+            Some(count) if count == next - first => packed.finish()?,
+            _ => {
+                tracing::error!(first, "a damaged segment is left as it is; `docket verify` names the record")
+            }
+        }
+        self.closed.remove(&first);
+        self.packed_up_to.store(next, Ordering::Relaxed);
+        Ok(true)
     }
 
     async fn close(&self) {

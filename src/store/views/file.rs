@@ -15,7 +15,6 @@ use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefini
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Layer;
 use crate::store::StoreError;
 use crate::store::error::{AtPath, guarded};
 use crate::store::folder::{create_private_dir, if_present, private_file};
@@ -59,7 +58,7 @@ impl ViewFile {
         path.parent().map_or(Ok(()), create_private_dir)?;
         if_present(fs::remove_file(path)).at(path)?;
         let views = Self::from_file(private_file().open(path).at(path)?)?;
-        views.write(&Layer::default(), &Covered::default())?;
+        views.write(std::iter::empty(), &Covered::default())?;
         Ok(views)
     }
 
@@ -78,13 +77,17 @@ impl ViewFile {
         self.1.0.load(Ordering::Relaxed)
     }
 
-    pub fn write(&self, layer: &Layer, covered: &Covered) -> Result<(), StoreError> {
+    pub fn write<'a>(
+        &self,
+        changes: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+        covered: &Covered,
+    ) -> Result<(), StoreError> {
         let write = || {
             let mut transaction = self.0.begin_write()?;
             // Flushes are rare, so each can pay to spare a restart the walk over the whole file.
             transaction.set_quick_repair(true);
             let mut rows = transaction.open_table(ROWS)?;
-            for (key, value) in layer.in_key_order() {
+            for (key, value) in changes {
                 match value {
                     Some(value) => rows.insert(key, &*[value, &checksum(key, value)].concat())?,
                     None => rows.remove(key)?,

@@ -5,5 +5,4 @@ mod layer;
 mod layers;
 
 pub(super) use file::{Covered, ViewFile};
-pub(super) use layer::Layer;
 pub(super) use layers::{Layers, Mark};

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use docket_contracts::page::Limit;
-use docket_contracts::repo::Listing;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, Full};
@@ -187,12 +186,18 @@ impl Client {
         path: &str,
         filters: impl Serialize,
     ) -> anyhow::Result<Vec<T>> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            items: Vec<T>,
+            /// A string or a number.
+            next: Option<Value>,
+        }
         let (first, mut items, mut cursor) = (with_query(path, filters), Vec::new(), String::new());
         loop {
-            let page: Listing<T> = self.get(&format!("{first}&limit={}&cursor={cursor}", Limit::MAX)).await?;
+            let page: Page<T> = self.get(&format!("{first}&limit={}&cursor={cursor}", Limit::MAX)).await?;
             items.extend(page.items);
             let Some(next) = page.next else { return Ok(items) };
-            cursor = next;
+            cursor = next.as_str().map_or_else(|| next.to_string(), String::from);
         }
     }
 
@@ -214,7 +219,7 @@ where
     (response.status(), response.into_body().into_data_stream().map_err(io::Error::other).boxed())
 }
 
-async fn whole(chunks: Chunks) -> io::Result<Vec<u8>> {
+pub async fn whole(chunks: Chunks) -> io::Result<Vec<u8>> {
     Ok(chunks.try_collect::<Vec<_>>().await?.concat())
 }
 

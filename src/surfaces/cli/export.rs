@@ -4,20 +4,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
+use docket_contracts::Time;
+use docket_contracts::identity::{TenantSlot, Token};
+use docket_contracts::log::{ExportQuery, Family};
 use docket_log_format::export::Line;
 use futures_util::StreamExt;
+use memchr::memmem::find_iter;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::client::{Chunks, Client, with_query};
+use super::client::Client;
+use super::source::{Meter, RECORD, download};
+use super::time::{end_of, start_of};
 use super::{Global, output};
-use crate::families::log;
-use crate::operation::{Method, Operation};
 
 /// More than the last line of an export takes.
 const TAIL_BYTES: usize = 16 << 10;
 
-/// Write the whole log as JSON Lines, closed by a signed checkpoint
+/// Write the log, or a part of it with its proofs, as JSON Lines, closed by a signed checkpoint
 #[derive(Args)]
 pub struct Export {
     /// Where to write it; - is standard output
@@ -26,12 +30,21 @@ pub struct Export {
     /// Include what people and models wrote, unless it is erased
     #[arg(long)]
     content: bool,
-}
-
-pub async fn download(client: &Client, content: bool) -> anyhow::Result<Chunks> {
-    client
-        .send(Method::Get, &with_query(log::Export::DESCRIPTOR.path, [("content", content)]), Vec::new())
-        .await
+    /// Only this family. With nothing else but times, `verify` can show that none of it is left out
+    #[arg(long)]
+    family: Option<Family>,
+    /// Only this tenant's records
+    #[arg(long, value_name = "SLOT")]
+    tenant: Option<TenantSlot>,
+    /// Only the records with this correlation id
+    #[arg(long, value_name = "ID")]
+    correlation: Option<Token>,
+    /// Only from this time on, such as 2030-01-31T09:00:00Z, or from the start of a day in UTC
+    #[arg(long, value_name = "TIME", value_parser = start_of)]
+    since: Option<Time>,
+    /// Only up to and at this time, or to the end of a day in UTC
+    #[arg(long, value_name = "TIME", value_parser = end_of)]
+    until: Option<Time>,
 }
 
 impl Export {
@@ -73,13 +86,23 @@ impl Export {
         client: &Client,
         mut write: impl FnMut(&[u8]) -> anyhow::Result<()>,
     ) -> anyhow::Result<u64> {
-        let progress = output::progress("{spinner} exporting, {bytes}");
-        let (mut chunks, mut tail) = (download(client, self.content).await?, Vec::new());
+        let Self { content, family, since, until, .. } = *self;
+        let (tenant_slot, correlation_id) = (self.tenant.clone(), self.correlation.clone());
+        let query = ExportQuery { content, family, tenant_slot, correlation_id, since, until, after: None };
+        let (mut chunks, mut meter) = (download(client, &query).await?, Meter::new("exporting"));
+        let (mut tail, mut records) = (Vec::new(), 0);
         let broke_off = loop {
             match chunks.next().await {
                 Some(Ok(chunk)) => {
                     write(&chunk)?;
-                    progress.inc(chunk.len() as u64);
+                    meter.follow(&chunk);
+                    // A line's start may lie across two chunks.
+                    let seam = [
+                        &tail[tail.len().saturating_sub(RECORD.len() - 1)..],
+                        &chunk[..chunk.len().min(RECORD.len() - 1)],
+                    ]
+                    .concat();
+                    records += (find_iter(&seam, RECORD).count() + find_iter(&chunk, RECORD).count()) as u64;
                     tail.extend_from_slice(&chunk[chunk.len().saturating_sub(TAIL_BYTES)..]);
                     tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
                 }
@@ -89,9 +112,7 @@ impl Export {
         };
         let last_line = tail.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
         match serde_json::from_slice(last_line) {
-            Ok(Line::Checkpoint { note }) => {
-                note.lines().nth(1).and_then(|size| size.parse().ok()).context("the checkpoint has no size")
-            }
+            Ok(Line::Checkpoint { .. }) => Ok(records),
             Ok(Line::Error { message, .. }) => bail!("the export failed: {message}"),
             _ => Err(broke_off.context("the export broke off")),
         }

@@ -1,14 +1,20 @@
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
-use docket_contracts::access::{IssuedKey, Key, NewKey, Scope};
+use docket_contracts::access::{IssuedKey, Key, NewKey, RotatedKey, Scope};
 use docket_contracts::identity::{Actor, ActorType, Subject, Surface, TenantSlot, Trust};
 use docket_contracts::{Id, Time};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
 
-use super::client::{Client, Link};
-use super::{Global, output};
-use crate::families::access::{AddKey, ListKeys, RevokeKey};
+use super::client::{Client, Link, with_query};
+use super::{Global, Usage, output, read_text, time};
+use crate::families::access::{AddKey, ListKeys, RevokeKey, RotateKey, hash_secret, recovery};
 use crate::operation::{Method, Operation};
+use crate::store::{FIRST_KEYS, write_durably};
 
-/// Add, list and revoke the keys that callers hold
+/// Add, list, rotate and revoke the keys that callers hold
 #[derive(Subcommand)]
 pub enum KeyCommand {
     /// Make a key and print its secret, which is shown this once
@@ -20,6 +26,16 @@ pub enum KeyCommand {
         /// The key's id, as `docket key list` shows it
         id: Id,
     },
+    /// Make a key that may do all that another may, and end that one after an overlap
+    Rotate {
+        /// The key's id, or its name if no other key has that
+        key: Id,
+        /// How long the old key goes on working: seconds, or a span such as 90m or 7d [default: 1d]
+        #[arg(long, value_name = "SPAN", value_parser = time::seconds)]
+        overlap: Option<u32>,
+    },
+    /// Make a new keys/operator.key from access to the data folder alone. It is logged
+    Recover,
 }
 
 #[derive(Args)]
@@ -65,6 +81,8 @@ impl KeyCommand {
         match self {
             Self::Add(add) => add.run(global).await,
             Self::List => list(global).await,
+            Self::Rotate { key, overlap } => rotate(&key, overlap, global).await,
+            Self::Recover => recover(global).await,
             Self::Revoke { id } => {
                 let path = RevokeKey::DESCRIPTOR.fill([&*id]);
                 let key: Key = Client::connect(global).await?.call(Method::Delete, &path, Vec::new()).await?;
@@ -114,6 +132,64 @@ impl Add {
         output::hint(format_args!("added {}; its secret is shown this once", issued.record.id));
         output::line(issued.key.unwrap_or_default())
     }
+}
+
+async fn rotate(named: &Id, overlap: Option<u32>, global: &Global) -> anyhow::Result<()> {
+    let client = Client::connect(global).await?;
+    let keys: Vec<Key> = client.all(ListKeys::DESCRIPTOR.path, ()).await?;
+    let mut alike: Vec<_> =
+        keys.iter().filter(|key| key.name == *named && key.is_live(jiff::Timestamp::now().into())).collect();
+    // Those that an earlier rotation is ending do not count against their successor.
+    let latest_end = alike.iter().map(|key| key.expires_at.unwrap_or(Time { millis: i64::MAX })).max();
+    alike.retain(|key| key.expires_at.is_none() || key.expires_at == latest_end);
+    ensure!(alike.len() < 2, "{} keys are named {named}; give an id from `docket key list`", alike.len());
+
+    let path = RotateKey::DESCRIPTOR.fill([&**alike.first().map_or(named, |key| &key.id)]);
+    let rotated: RotatedKey =
+        client.call(Method::Post, &with_query(&path, [("overlap_seconds", overlap)]), Vec::new()).await?;
+    let RotatedKey { issued: IssuedKey { record, key: secret }, replaces, replaces_hash } = &rotated;
+    let secret = secret.as_deref().unwrap_or_default();
+    for file in FIRST_KEYS.map(|name| global.folder().bearer_key(name)) {
+        if read_text(&file).is_ok_and(|old| hash_secret(&old).to_string() == *replaces_hash) {
+            write_durably(&file, format!("{secret}\n").as_bytes())?;
+            output::hint(format_args!("{} now has the new key", file.display()));
+        }
+    }
+    if global.json {
+        return output::json(&rotated);
+    }
+    output::hint(format_args!(
+        "added {}; {} ends at {}",
+        record.id,
+        replaces.id,
+        replaces.expires_at.unwrap_or_default()
+    ));
+    output::line(secret)
+}
+
+async fn recover(global: &Global) -> anyhow::Result<()> {
+    if global.url().is_some_and(|url| Some(url) != global.folder().server_url()) {
+        return Err(Usage("a key is recovered on the store's own machine, with --data".into()).into());
+    }
+    let (link, folder) = (Link::find(global).await?, global.folder());
+    recovery::ask(&folder)?;
+    if let Link::InProcess(instance) = &link {
+        recovery::grant(instance.pipeline.store()).await?;
+    }
+    let granted = async {
+        while folder.recovery_key().exists() {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(Duration::from_secs(30), granted)
+        .await
+        .context("the server has not taken the key; it will at its next start")?;
+    let file = folder.bearer_key("operator");
+    if global.json {
+        return output::json(&json!({"file": file.to_string_lossy(), "key": read_text(&file)?}));
+    }
+    output::hint("if the key before may be in other hands, find it with `docket key list` and revoke it");
+    output::line(format_args!("the new operator key is in {}", file.display()))
 }
 
 async fn list(global: &Global) -> anyhow::Result<()> {

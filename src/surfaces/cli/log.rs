@@ -7,6 +7,7 @@ use docket_contracts::log::{Family, LogRecord};
 use docket_contracts::page::{Limit, Page};
 use serde::Serialize;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
@@ -106,16 +107,23 @@ impl Log {
         if json {
             return Ok(writeln!(out, "{line}")?);
         }
-        write!(out, "{position:>7}  {at}  {kind:<17}  {:<12}  {correlation_id} ", &*actor.id)?;
-        // A key's record has its fields one level down.
-        let fields = data.get("key").and_then(|key| key.as_object()).unwrap_or(&data);
-        for (name, value) in fields.iter().filter(|(_, value)| value.is_string() || value.is_number()) {
-            write!(
-                out,
-                " {name}={}",
-                value.as_str().map_or_else(|| value.to_string(), |text| text.escape_debug().collect())
-            )?;
-        }
-        Ok(writeln!(out)?)
+        Ok(writeln!(
+            out,
+            "{position:>7}  {at}  {kind:<17}  {:<12}  {correlation_id}  {}",
+            &*actor.id,
+            fields(&data)
+        )?)
     }
+}
+
+/// The plain members of a record's data, which some types have one level down.
+pub fn fields(data: &Map<String, Value>) -> String {
+    let members =
+        ["key", "state", "payload"].iter().find_map(|name| data.get(*name)?.as_object()).unwrap_or(data);
+    let shown = members.iter().filter_map(|(name, value)| match value {
+        Value::String(text) => Some(format!("{name}={}", text.escape_debug())),
+        Value::Number(number) => Some(format!("{name}={number}")),
+        _ => None,
+    });
+    shown.collect::<Vec<_>>().join(" ")
 }

@@ -1,5 +1,6 @@
 //! The command line. Each command is a file, and doc comments are its help.
 
+mod backup;
 mod client;
 mod export;
 mod key;
@@ -7,7 +8,13 @@ mod log;
 mod output;
 mod replay;
 mod repo;
+mod report;
+mod restore;
 mod serve;
+mod source;
+mod status;
+mod time;
+mod trace;
 mod verify;
 mod work;
 
@@ -37,9 +44,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Serve),
+    Status(status::Status),
+    Backup(backup::Backup),
+    Restore(restore::Restore),
     Replay(replay::Replay),
     Export(export::Export),
     Verify(verify::Verify),
+    #[command(subcommand)]
+    Report(report::Report),
+    Trace(trace::Trace),
     #[command(subcommand)]
     Key(key::KeyCommand),
     Log(log::Log),
@@ -104,6 +117,11 @@ pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let done = match command {
         Command::Serve(serve) => serve.run(&global),
+        Command::Status(status) => block_on(status.run(&global)),
+        Command::Backup(backup) => block_on(backup.run(&global)),
+        Command::Restore(restore) => restore.run(&global),
+        Command::Report(report) => report.run(&global),
+        Command::Trace(trace) => block_on(trace.run(&global)),
         Command::Replay(replay) => block_on(replay.run(&global)),
         Command::Export(export) => block_on(export.run(&global)),
         Command::Verify(verify) => block_on(verify.run(&global)),

@@ -63,6 +63,18 @@ pub fn hint(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
+/// How many records of a log something has got through.
+pub fn bar(doing: &str, size: Option<u64>) -> ProgressBar {
+    let shown = if size.is_some() {
+        "{wide_bar} {human_pos}/{human_len} records, {eta} left"
+    } else {
+        "{human_pos} records"
+    };
+    let bar = progress(&format!("{{spinner}} {doing} {shown}"));
+    size.into_iter().for_each(|size| bar.set_length(size));
+    bar
+}
+
 /// Shows on a terminal only, and clears itself when dropped.
 pub fn progress(template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid");

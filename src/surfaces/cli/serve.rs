@@ -1,4 +1,5 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -6,7 +7,7 @@ use clap::Args;
 use docket_contracts::cards::{Card, Cards};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -16,7 +17,7 @@ use crate::effects;
 use crate::instance::Instance;
 use crate::operation::scrub;
 use crate::settings::Settings;
-use crate::surfaces::http::{self, Api};
+use crate::surfaces::http::{self, Api, Listener, Tls};
 
 /// Run the server. The first start makes the data folder and its keys
 #[derive(Args)]
@@ -27,6 +28,12 @@ pub struct Serve {
     /// The features to serve: all, or a list such as HUX-11,HUX-01 [default: none]
     #[arg(long, value_name = "all|LIST", env = "DOCKET_CARDS")]
     cards: Option<Cards>,
+    /// Speak TLS, with this chain of certificates in PEM. SIGHUP has it read again
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
     /// Allow an address other than loopback, since a proxy in front ends TLS
     #[arg(long)]
     behind_proxy: bool,
@@ -37,9 +44,17 @@ impl Serve {
         let folder = global.folder();
         let mut settings = Settings::read(&folder)?;
         settings.cards = self.cards.unwrap_or(settings.cards);
+        let file = |flag: Option<PathBuf>, setting: &Option<PathBuf>| {
+            flag.or(setting.as_ref().map(|it| folder.path().join(it)))
+        };
+        let tls = match (file(self.tls_cert, &settings.tls_cert), file(self.tls_key, &settings.tls_key)) {
+            (Some(certificate), Some(key)) => Some(Arc::new(Tls::new(certificate, key)?)),
+            (None, None) => None,
+            _ => return Err(Usage("--tls-cert and --tls-key go together".into()).into()),
+        };
         let address = resolve(
             &self.listen.unwrap_or(settings.listen.clone()),
-            self.behind_proxy || settings.behind_proxy,
+            tls.is_some() || self.behind_proxy || settings.behind_proxy,
         )?;
         let _flushes_the_log_lines = start_logging(global.json)?;
         // Every stream is a descriptor. Where the limit cannot be raised, `accept` reports it.
@@ -54,20 +69,30 @@ impl Serve {
             );
         }
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let served = runtime.block_on(serve(&instance, address, &settings));
+        let served = runtime.block_on(serve(&instance, (address, tls), &settings));
         runtime.shutdown_background();
         served
     }
 }
 
-async fn serve(instance: &Instance, address: SocketAddr, settings: &Settings) -> anyhow::Result<()> {
+async fn serve(
+    instance: &Instance,
+    (address, tls): (SocketAddr, Option<Arc<Tls>>),
+    settings: &Settings,
+) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
-    let address = listener.local_addr()?;
-    instance.lock.advertise(&format!("http://{}", reachable(address)))?;
+    let tcp = listen(address).with_context(|| format!("cannot listen on {address}"))?;
+    let (address, scheme) = (tcp.local_addr()?, if tls.is_some() { "https" } else { "http" });
+    let mut listeners = vec![Listener { tcp, tls: tls.clone() }];
+    if let Some(tls) = tls {
+        // The certificate does not name loopback, so commands on this machine get a port of their own.
+        listeners.insert(0, Listener { tcp: listen((Ipv4Addr::LOCALHOST, 0).into())?, tls: None });
+        tokio::spawn(reload_at_each(signal(SignalKind::hangup())?, tls));
+    }
+    instance.lock.advertise(&format!("http://{}", reachable(listeners[0].tcp.local_addr()?)))?;
     tracing::info!(position = instance.pipeline.store().durable_position(), "the store is open");
     // A supervisor that does not read the line is no reason to stop.
-    let _ = output::line(format_args!("listening on http://{address}"));
+    let _ = output::line(format_args!("listening on {scheme}://{address}"));
 
     let stop = async {
         tokio::select! {
@@ -80,19 +105,28 @@ async fn serve(instance: &Instance, address: SocketAddr, settings: &Settings) ->
         }
     };
     let serving =
-        http::serve(Arc::new(Api::new(instance.pipeline.clone())), listener, &settings.limits, stop);
+        http::serve(Arc::new(Api::new(instance.pipeline.clone())), listeners, &settings.limits, stop);
     effects::run_until(&instance.pipeline, serving).await;
     Ok(())
 }
 
-fn resolve(listen: &str, behind_proxy: bool) -> Result<SocketAddr, Usage> {
+async fn reload_at_each(mut hangups: Signal, tls: Arc<Tls>) {
+    while hangups.recv().await.is_some() {
+        match tls.reload() {
+            Ok(()) => tracing::info!("the certificate was read again"),
+            Err(error) => tracing::error!("the certificate before stays in use: {error:#}"),
+        }
+    }
+}
+
+fn resolve(listen: &str, has_tls: bool) -> Result<SocketAddr, Usage> {
     let address = listen.to_socket_addrs().ok().and_then(|mut found| found.next());
     let address =
         address.ok_or_else(|| Usage(format!("cannot listen on {listen:?}: it must be HOST:PORT")))?;
-    if !address.ip().is_loopback() && !behind_proxy {
+    if !address.ip().is_loopback() && !has_tls {
         return Err(Usage(format!(
             "{address} is not loopback, so keys would cross the network in the clear; \
-             put a proxy that ends TLS in front, and pass --behind-proxy"
+             pass --tls-cert and --tls-key, or --behind-proxy if a proxy in front ends TLS"
         )));
     }
     Ok(address)

@@ -1,25 +1,23 @@
-use std::fs::File;
-use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::Args;
+use docket_contracts::log::ExportQuery;
+use docket_log_format::export::Filters;
 use docket_log_format::verify::{Failure, Verified, verify};
 use docket_log_format::{Checkpoint, VerifierKey};
 use serde_json::json;
-use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::client::{Client, Link};
-use super::{Global, Usage, export, output, read_text};
-use crate::store::StoreError;
+use super::client::Client;
+use super::{Global, Usage, output, read_text, source};
+use crate::store::{Folder, StoreError};
 
-/// Check that no record was changed, removed or moved, in an export or in the store
+/// Check that no record was changed, removed or moved, in an export, a backup or the store
 #[derive(Args)]
 pub struct Verify {
-    /// An export to check offline; - is standard input [default: the store]
-    #[arg(requires = "log_key")]
+    /// An export or a backup to check offline; - is standard input [default: the store]
     file: Option<PathBuf>,
-    /// The log's verifier key, got from its operator and not from the export [default for the store: DIR/keys/log.pub]
+    /// The log's verifier key, got from its operator and not from the export [default for a store or a backup: its keys/log.pub]
     #[arg(long, value_name = "FILE")]
     log_key: Option<PathBuf>,
     /// A checkpoint that was saved earlier; proves that the log has only grown since
@@ -33,11 +31,9 @@ impl Verify {
             Ok((verified, earlier)) => report(&verified, earlier, global.json),
             Err(error) => {
                 if global.json {
-                    let position = match (error.downcast_ref::<Failure>(), error.downcast_ref()) {
-                        (Some(failure), _) => failure.fault.position(),
-                        (_, Some(StoreError::Damaged { position, .. })) => Some(*position),
-                        _ => None,
-                    };
+                    let position =
+                        error.downcast_ref::<Failure>().and_then(|failure| failure.fault.position());
+                    let position = position.or_else(|| error.downcast_ref().and_then(StoreError::position));
                     // The verdict is the exit code, even if nobody reads this.
                     let _ = output::json(
                         &json!({"ok": false, "position": position, "message": format!("{error:#}")}),
@@ -50,35 +46,25 @@ impl Verify {
 
     /// Gives what was shown, and the size of the earlier checkpoint if there is one.
     async fn check(&self, global: &Global) -> anyhow::Result<(Verified, Option<u64>)> {
-        let key_file = match (&self.log_key, global.url()) {
+        let key_file = match (&self.log_key, &self.file) {
             (Some(path), _) => path.clone(),
-            (None, None) => global.folder().verifier_key(),
-            (None, Some(_)) => return Err(Usage("a server named by URL needs --log-key".into()).into()),
+            (None, Some(backup)) if backup.is_dir() => Folder::new(backup).verifier_key(),
+            (None, None) if global.url().is_none() => global.folder().verifier_key(),
+            _ => return Err(Usage("an export, or a server named by URL, needs --log-key".into()).into()),
         };
-        let client = match &self.file {
-            Some(_) => None,
-            None => Some(Client::over(Link::find(global).await?, global)?),
-        };
-        let key: VerifierKey =
-            read_text(&key_file)?.parse().with_context(|| format!("cannot use {}", key_file.display()))?;
-        let earlier = self.checkpoint.as_deref().map(|path| open_checkpoint(path, &key)).transpose()?;
-
-        let export: Box<dyn Read + Send> = match (&client, self.file.as_deref()) {
-            (Some(client), _) => {
+        let client;
+        let export = match &self.file {
+            Some(path) => source::open(path, "verifying")?,
+            None => {
+                client = Client::connect(global).await?;
                 // Content stays on the machine that holds it.
-                let chunks = export::download(client, global.url().is_none()).await?;
-                Box::new(SyncIoBridge::new(StreamReader::new(chunks)))
+                let query = ExportQuery { content: global.url().is_none(), ..ExportQuery::default() };
+                source::from_server(&client, &query, "verifying").await?
             }
-            (None, Some(path)) if path != Path::new("-") => {
-                Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?)
-            }
-            (None, _) => Box::new(io::stdin()),
         };
-        let progress = output::progress("{spinner} verifying, {bytes}");
-        let (export, size) = (
-            BufReader::with_capacity(256 << 10, progress.wrap_read(export)),
-            earlier.as_ref().map(|it| it.size),
-        );
+        let key = source::log_key(&key_file)?;
+        let earlier = self.checkpoint.as_deref().map(|path| open_checkpoint(path, &key)).transpose()?;
+        let size = earlier.as_ref().map(|it| it.size);
         let verified = tokio::task::spawn_blocking(move || verify(export, &key, earlier.as_ref())).await?;
         Ok((verified.context("verification failed")?, size))
     }
@@ -88,25 +74,49 @@ fn open_checkpoint(path: &Path, key: &VerifierKey) -> anyhow::Result<Checkpoint>
     key.open(&read_text(path)?).with_context(|| format!("cannot use the checkpoint {}", path.display()))
 }
 
-fn report(
-    Verified { checkpoint, families, contents }: &Verified,
-    earlier: Option<u64>,
-    json: bool,
-) -> anyhow::Result<()> {
-    let Checkpoint { origin, size, root } = checkpoint;
+fn report(verified: &Verified, earlier: Option<u64>, json: bool) -> anyhow::Result<()> {
+    let Verified { checkpoint: Checkpoint { origin, size, root }, filters, families, contents, .. } =
+        verified;
+    let (records, is_whole) = (families.values().sum::<u64>(), *filters == Filters::default());
     if json {
+        let proves = if is_whole {
+            "whole"
+        } else if filters.pass_a_range() {
+            "range"
+        } else {
+            "inclusion"
+        };
         return output::json(&json!({
-            "ok": true, "origin": origin, "records": size, "root": root,
-            "families": families, "contents": contents, "extends": earlier,
+            "ok": true, "proves": proves, "origin": origin, "records": records, "size": size, "root": root,
+            "filters": filters, "families": families, "contents": contents, "extends": earlier,
         }));
     }
-    output::line(format_args!(
-        "ok: all {size} records of {origin}, none changed, removed or moved\nroot {root}"
-    ))?;
+    let among = format!("{records} of the {size} records of {origin}, none changed or moved");
+    output::line(match is_whole {
+        true => format!("ok: all {size} records of {origin}, none changed, removed or moved"),
+        false if filters.pass_a_range() => {
+            format!("ok: {among}\ncomplete: none is left out of {}", range(filters))
+        }
+        false => format!(
+            "ok: {among}\nthis filter proves only that they are in the log, and not that none is left out"
+        ),
+    })?;
+    output::line(format_args!("root {root}"))?;
     if let Some(contents) = contents {
-        output::line(format_args!("{contents} contents match their records, and any others were erased"))?;
+        let others = if filters.pass_a_tail() { ", and any others were erased" } else { "" };
+        output::line(format_args!("{contents} contents match their records{others}"))?;
     }
     earlier.map_or(Ok(()), |earlier| {
         output::line(format_args!("the first {earlier} are those of the earlier checkpoint"))
     })
+}
+
+fn range(Filters { family, since, until, after, .. }: &Filters) -> String {
+    let parts = [
+        Some(family.as_ref().map_or("the log".into(), |family| format!("the family {family}"))),
+        after.map(|after| format!("after position {after}")),
+        since.as_ref().map(|since| format!("from {since}")),
+        until.as_ref().map(|until| format!("until {until}")),
+    ];
+    output::plain(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
 }

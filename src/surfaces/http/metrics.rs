@@ -48,6 +48,16 @@ impl Metrics {
         );
         for (name, help, value) in [
             ("log_position", "The position of the newest durable record", store.durable_position() as i64),
+            (
+                "replay_position",
+                "Where a replay has got to; 0 if none is running",
+                store.replayed_position() as i64,
+            ),
+            (
+                "disk_reserve_reached",
+                "1 while only what is urgent goes on",
+                pipeline.services.reserve.is_reached().into(),
+            ),
             ("waiting_requests", "Requests under way", pipeline.waiting.inside() as i64),
             ("open_streams", "Streams and exports under way", pipeline.streams.inside() as i64),
             (

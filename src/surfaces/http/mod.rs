@@ -5,6 +5,7 @@ mod openapi;
 mod response;
 mod server;
 mod sse;
+mod tls;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -19,7 +20,8 @@ use percent_encoding::percent_decode_str;
 
 use metrics::Metrics;
 pub use response::{Response, ResponseBody};
-pub use server::serve;
+pub use server::{Listener, serve};
+pub use tls::Tls;
 
 use crate::operation::{Media, new_correlation_id};
 use crate::pipeline::{Answer, Pipeline, Target};

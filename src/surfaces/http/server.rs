@@ -1,10 +1,12 @@
 //! Connections: accepting them, bounding them, and draining them at the end.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use docket_contracts::Code;
+use futures_util::future::join_all;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -13,8 +15,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 
-use super::Api;
+use super::{Api, Tls};
 use crate::settings::Limits;
 
 /// How many connections past the limit may be told so at once, and for how long each.
@@ -25,11 +29,16 @@ const REFUSING: Duration = Duration::from_secs(2);
 const DRAIN: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_millis(500);
 
+pub struct Listener {
+    pub tcp: TcpListener,
+    pub tls: Option<Arc<Tls>>,
+}
+
 /// Serves until `stop` ends, and then until the requests under way are answered.
-pub async fn serve(api: Arc<Api>, listener: TcpListener, limits: &Limits, stop: impl Future<Output = ()>) {
+pub async fn serve(api: Arc<Api>, listeners: Vec<Listener>, limits: &Limits, stop: impl Future<Output = ()>) {
     let graceful = GracefulShutdown::new();
     tokio::select! {
-        () = accept(&api, listener, limits, &graceful) => {}
+        _ = join_all(listeners.into_iter().map(|listener| accept(&api, listener, limits, &graceful))) => {}
         () = stop => {}
     }
     api.pipeline.services.stopping.cancel();
@@ -45,13 +54,13 @@ pub async fn serve(api: Arc<Api>, listener: TcpListener, limits: &Limits, stop: 
     }
 }
 
-async fn accept(api: &Arc<Api>, listener: TcpListener, limits: &Limits, graceful: &GracefulShutdown) {
+async fn accept(api: &Arc<Api>, listener: Listener, limits: &Limits, graceful: &GracefulShutdown) {
     let most = limits.connections.get().min(Semaphore::MAX_PERMITS);
     let (places, refusals) = (Arc::new(Semaphore::new(most)), Arc::new(Semaphore::new(MOST_BEING_REFUSED)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.stall());
     loop {
-        let socket = match listener.accept().await {
+        let socket = match listener.tcp.accept().await {
             Ok((socket, _)) => socket,
             Err(error) => {
                 // Mostly the process is out of file descriptors, which only time mends.
@@ -60,11 +69,11 @@ async fn accept(api: &Arc<Api>, listener: TcpListener, limits: &Limits, graceful
                 continue;
             }
         };
-        let api = api.clone();
+        let (api, opening) = (api.clone(), open(socket, listener.tls.clone(), limits.stall()));
         if let Ok(place) = places.clone().try_acquire_owned() {
-            let (http, watcher, socket) =
-                (http.clone(), graceful.watcher(), with_stall_limit(socket, limits));
+            let (http, watcher) = (http.clone(), graceful.watcher());
             tokio::spawn(async move {
+                let Some(socket) = opening.await else { return };
                 let service = service_fn(|request| async { Ok::<_, Infallible>(api.handle(request).await) });
                 // How a connection ends is the client's business.
                 let _ = watcher.watch(http.serve_connection(socket, service)).await;
@@ -73,27 +82,35 @@ async fn accept(api: &Arc<Api>, listener: TcpListener, limits: &Limits, graceful
         } else {
             api.pipeline.count_shed();
             if let Ok(place) = refusals.clone().try_acquire_owned() {
-                tokio::spawn(async move { (timeout(REFUSING, refuse(&api, socket, most)).await, place) });
+                tokio::spawn(async move { (timeout(REFUSING, refuse(&api, opening, most)).await, place) });
             }
         }
     }
 }
 
-fn with_stall_limit(
-    socket: TcpStream,
-    limits: &Limits,
-) -> TokioIo<std::pin::Pin<Box<TimeoutWriter<TcpStream>>>> {
+type Plain = Pin<Box<TimeoutWriter<TcpStream>>>;
+type Socket = TokioIo<Either<Plain, Box<TlsStream<Plain>>>>;
+
+/// None if the client does not get through the handshake.
+async fn open(socket: TcpStream, tls: Option<Arc<Tls>>, stall: Duration) -> Option<Socket> {
     // This fails only on a socket that is closed already.
     let _ = socket.set_nodelay(true);
     let mut socket = TimeoutWriter::new(socket);
-    socket.set_timeout(Some(limits.stall()));
-    TokioIo::new(Box::pin(socket))
+    socket.set_timeout(Some(stall));
+    let socket = Box::pin(socket);
+    Some(TokioIo::new(match tls {
+        None => Either::Left(socket),
+        Some(tls) => {
+            Either::Right(Box::new(Box::pin(timeout(stall, tls.acceptor().accept(socket))).await.ok()?.ok()?))
+        }
+    }))
 }
 
-async fn refuse(api: &Api, socket: TcpStream, limit: usize) {
+async fn refuse(api: &Api, opening: impl Future<Output = Option<Socket>>, limit: usize) {
+    let Some(socket) = opening.await else { return };
     let full = Code::RateLimited
         .because(format!("the server is at its limit of {limit} connections"))
         .with("limit", limit);
     let service = service_fn(|_| async { Ok::<_, Infallible>(api.refuse(full.clone())) });
-    let _ = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service).await;
+    let _ = http1::Builder::new().keep_alive(false).serve_connection(socket, service).await;
 }

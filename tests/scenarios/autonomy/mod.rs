@@ -38,7 +38,7 @@ impl Call {
         Self::new(run, "deploy", command)
     }
 
-    fn with(&self, field: &str, value: impl Into<Value>) -> Self {
+    pub fn with(&self, field: &str, value: impl Into<Value>) -> Self {
         let mut call = self.clone();
         call.body[field] = value.into();
         call
@@ -60,7 +60,7 @@ impl Call {
 impl Caller {
     /// The gate's reason.
     #[track_caller]
-    fn gate(&self, call: &Call) -> String {
+    pub fn gate(&self, call: &Call) -> String {
         let verdict = self.post(&call.path(), &call.body).expect(200);
         let reason = verdict["reason"].as_str().unwrap();
         assert_eq!(verdict["proceed"], matches!(reason, "approved" | "allowed_by_policy"));
@@ -69,7 +69,7 @@ impl Caller {
 
     /// Raises an approval, and gives its path.
     #[track_caller]
-    fn ask(&self, call: &Call) -> String {
+    pub fn ask(&self, call: &Call) -> String {
         self.ask_with(&call.approval_body())
     }
 
@@ -82,13 +82,13 @@ impl Caller {
     }
 
     #[track_caller]
-    fn choose(&self, approval: &str, choice: &str) -> Reply {
+    pub fn choose(&self, approval: &str, choice: &str) -> Reply {
         self.post(&format!("{approval}/decision"), &json!({"choice": choice}))
     }
 
     /// Raises an approval and approves it, as a human can.
     #[track_caller]
-    fn approve(&self, call: &Call, choice: &str) -> String {
+    pub fn approve(&self, call: &Call, choice: &str) -> String {
         let approval = self.ask(call);
         self.choose(&approval, choice).expect(200);
         approval
@@ -102,7 +102,7 @@ impl Caller {
     }
 
     #[track_caller]
-    fn set_policy(&self, scope: &str, terms: Value) {
+    pub fn set_policy(&self, scope: &str, terms: Value) {
         self.replace(&format!("/hux/v1/policies/{scope}"), &terms);
     }
 
@@ -112,7 +112,7 @@ impl Caller {
     }
 
     #[track_caller]
-    fn stop(&self, run: &str, vouching: bool) -> Reply {
+    pub fn stop(&self, run: &str, vouching: bool) -> Reply {
         self.post(
             &format!("/hux/v1/runs/{run}/stop"),
             &json!({"conversation_id": "c1", "process_registry_empty": vouching}),
@@ -120,7 +120,7 @@ impl Caller {
     }
 
     #[track_caller]
-    fn spend(&self, run: &str, tokens: i64) -> Reply {
+    pub fn spend(&self, run: &str, tokens: i64) -> Reply {
         self.post(&format!("/hux/v1/runs/{run}/usage"), &json!({"conversation_id": "c1", "tokens": tokens}))
     }
 
@@ -129,7 +129,7 @@ impl Caller {
         self.post(&events("c1"), &json!({"kind": kind, "summary": "s", "run_id": run})).expect(201);
     }
 
-    fn timeline(&self) -> Value {
+    pub fn timeline(&self) -> Value {
         column(&self.history("c1"), "/kind")
     }
 }

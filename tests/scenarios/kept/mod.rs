@@ -13,13 +13,13 @@ use crate::support::*;
 impl Caller {
     /// Creates a record under `/hux/v1`.
     #[track_caller]
-    fn make(&self, list: &str, body: Value) -> Value {
+    pub fn make(&self, list: &str, body: Value) -> Value {
         self.post(&format!("/hux/v1/{list}"), &body).expect(201)
     }
 
     /// A request about one record, at the revision that it has here.
     #[track_caller]
-    fn act(&self, method: &str, record: &Value, action: &str, body: Value) -> Reply {
+    pub fn act(&self, method: &str, record: &Value, action: &str, body: Value) -> Reply {
         self.with("If-Match", &record["revision"]).send(method, &(path_of(record) + action), body.to_string())
     }
 
@@ -30,7 +30,7 @@ impl Caller {
 
     /// The record as it is now.
     #[track_caller]
-    fn again(&self, record: &Value) -> Value {
+    pub fn again(&self, record: &Value) -> Value {
         self.get(&path_of(record)).expect(200)
     }
 
@@ -46,7 +46,7 @@ impl Caller {
     }
 }
 
-fn path_of(record: &Value) -> String {
+pub fn path_of(record: &Value) -> String {
     let kind = record["schema"].as_str().unwrap().split('.').nth(1).unwrap();
     format!("/hux/v1/{kind}{}/{}", if kind == "memory" { "" } else { "s" }, record["id"].as_str().unwrap())
 }

@@ -11,7 +11,7 @@ use docket::pipeline::{Catalog, Entry};
 use docket::settings::Settings;
 use docket::store::log::{self, Filed, Log, RedbLog};
 use docket::store::{Folder, StoreError, Surroundings};
-use docket::surfaces::http::{Api, serve};
+use docket::surfaces::http::{Api, Listener, serve};
 use docket_contracts::Time;
 use docket_contracts::cards::Cards;
 use tokio::runtime::Runtime;
@@ -78,6 +78,10 @@ impl Log for FaultyLog {
         self.0.read(family, positions, budget).await
     }
 
+    async fn pack(&self) -> Result<bool, StoreError> {
+        self.0.pack().await
+    }
+
     async fn close(&self) {
         self.0.close().await;
     }
@@ -140,7 +144,10 @@ impl Embedded {
             Arc::new(Api::new(instance.pipeline.clone())),
         );
         instance.lock.advertise(&url).unwrap();
-        runtime.spawn(async move { serve(api, listener, &settings.limits, std::future::pending()).await });
+        runtime.spawn(async move {
+            serve(api, vec![Listener { tcp: listener, tls: None }], &settings.limits, std::future::pending())
+                .await
+        });
         if !controls.timers_are_off.load(SeqCst) {
             let pipeline = instance.pipeline.clone();
             runtime.spawn(async move { effects::run_until(&pipeline, std::future::pending()).await });

@@ -1,9 +1,10 @@
 //! Holds every record that any test is sent to its schema under `contracts/`.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
 use jsonschema::Validator;
+use parking_lot::Mutex;
 
 use super::Value;
 
@@ -21,7 +22,7 @@ pub fn assert_fits(schema: &str, value: &Value) {
                 .unwrap(),
         )
     };
-    let validator = VALIDATORS.lock().unwrap().entry(schema.to_owned()).or_insert_with(load).clone();
+    let validator = VALIDATORS.lock().entry(schema.to_owned()).or_insert_with(load).clone();
     if let Err(error) = validator.validate(value) {
         panic!("off {schema} at {}: {error}\n{value}", error.instance_path());
     }

@@ -33,6 +33,10 @@ impl Site {
         self.path("docket-data").join(name)
     }
 
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(BINARY);
         command
@@ -146,9 +150,13 @@ impl Server {
         self.operator().all(&format!("/admin/v1/log?limit=1000&{query}"), "after")
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     /// Sends SIGTERM, and waits for a clean exit.
     pub fn stop(mut self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         let status: ExitStatus = eventually("the server exited", || self.child.try_wait().unwrap());
         assert_eq!(status.code(), Some(0));
     }

@@ -1,11 +1,13 @@
 //! Reads and tampers with a stopped store's files, going by `log-format/FORMAT.md` alone.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 
+use docket_log_format::{Checkpoint, SigningKey, Tree};
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableHandle};
 
-use super::Site;
+use super::{Site, Value, json};
 
 pub struct Stored {
     pub family: String,
@@ -21,6 +23,7 @@ fn table(family: &str) -> TableDefinition<'_, u64, &'static [u8]> {
 pub fn segments(site: &Site) -> Vec<PathBuf> {
     let mut paths: Vec<_> =
         fs::read_dir(site.data("log")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().unwrap() == "redb");
     paths.sort();
     paths
 }
@@ -43,7 +46,12 @@ pub fn records(site: &Site) -> Vec<Stored> {
 }
 
 fn unpack(family: &str, row: &[u8]) -> Vec<Stored> {
-    let (mut rest, mut records) = (row.strip_prefix(&[0]).unwrap(), Vec::new());
+    let frames = match row {
+        [0, plain @ ..] => plain.to_vec(),
+        [1, compressed @ ..] => zstd::decode_all(compressed).unwrap(),
+        _ => panic!("the row has no known encoding"),
+    };
+    let (mut rest, mut records) = (&frames[..], Vec::new());
     while !rest.is_empty() {
         let word = |at: usize| u32::from_le_bytes(rest[at..at + 4].try_into().unwrap());
         let (line_end, position) =
@@ -78,4 +86,23 @@ pub fn flip_a_bit_in(site: &Site, text: &str) {
         }
         fs::write(segment, bytes).unwrap();
     }
+}
+
+/// An export of these records, signed with the store's own key, as a dishonest operator could make one.
+pub fn signed_anew(site: &Site, export: &str, change: impl FnOnce(&mut Vec<Value>)) -> String {
+    let lines: Vec<_> = export.lines().collect();
+    let parse = |line: &&str| serde_json::from_str::<Value>(line).unwrap();
+    let (mut records, mut tree) = (lines[1..lines.len() - 1].iter().map(parse).collect(), Tree::default());
+    change(&mut records);
+    let (mut forged, mut seqs) = (format!("{}\n", lines[0]), HashMap::<String, u64>::new());
+    for mut record in records {
+        let seq = seqs.entry(record["family"].to_string()).or_default();
+        *seq += 1;
+        (record["position"], record["seq"]) = (json!(tree.size() + 1), json!(seq));
+        tree.push(record.to_string().as_bytes());
+        forged += &format!("{record}\n");
+    }
+    let key: SigningKey = fs::read_to_string(site.data("keys/log.key")).unwrap().trim().parse().unwrap();
+    let note = key.sign(&Checkpoint::of(parse(&lines[0])["origin"].as_str().unwrap(), &tree));
+    forged + &format!("{{\"docket\":\"checkpoint\",\"note\":{}}}\n", json!(note))
 }

@@ -67,6 +67,11 @@ pub fn tenant_changes(tenant_slot: &str) -> List {
     List::at(Space::TenantApprovals, tenant_slot)
 }
 
+/// An approval's revisions, and the gate's answers that speak of it.
+pub fn story(id: &str) -> List {
+    List::at(Space::ApprovalStory, id)
+}
+
 impl Event for Snapshot<ApprovalState> {
     const FAMILY: Family = Family::Autonomy;
     const TYPE: &str = "approval.changed";
@@ -99,6 +104,7 @@ impl Event for Snapshot<ApprovalState> {
             expiry.remove(views);
             last_closed(owner, call).put(views, id)?;
         }
+        story(id).push(views, stamp.position)?;
         owner_changes(owner).push(views, stamp.position)?;
         tenant_changes(&owner.tenant_slot).push(views, stamp.position)?;
         conversations::note_content(stamp, &self.state.conversation_id, views)

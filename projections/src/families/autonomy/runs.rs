@@ -8,6 +8,7 @@ use docket_contracts::log::Family;
 use docket_contracts::{Id, Time};
 use serde::{Deserialize, Serialize};
 
+use super::approvals;
 use super::budgets::Charge;
 use crate::views::{Row, Rows, Space, ViewError, Views, ViewsMut};
 use crate::{Event, Stamp};
@@ -282,6 +283,9 @@ impl Event for CallJudged {
     const TYPE: &str = "call.judged";
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
+        if let Some(id) = &self.approval_id {
+            approvals::story(id).push(views, stamp.position)?;
+        }
         let Some(charge) = &self.charge else { return Ok(()) };
         charge.project(stamp, views)?;
         // A run that makes calls has not ended, whatever was said before.

@@ -1,0 +1,72 @@
+//! The disk: what the store takes of it, and the reserve that is kept for what is urgent.
+
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use docket_contracts::{Code, Error};
+
+use super::error::AtPath;
+use super::{Folder, StoreError};
+
+const USUAL_RESERVE: u64 = 256 << 20;
+
+pub struct Reserve {
+    folder: Folder,
+    pub bytes: u64,
+    is_reached: AtomicBool,
+}
+
+impl Reserve {
+    /// By default it is a tenth of a small disk.
+    pub fn new(folder: &Folder, bytes: Option<u64>) -> Result<Self, StoreError> {
+        let (_, total) = folder.free_and_total()?;
+        let bytes = bytes.unwrap_or(USUAL_RESERVE.min(total / 10));
+        let reserve = Self { folder: folder.clone(), bytes, is_reached: AtomicBool::new(false) };
+        reserve.look();
+        Ok(reserve)
+    }
+
+    pub fn look(&self) {
+        let Ok((free, _)) = self.folder.free_and_total() else { return };
+        match (self.is_reached.swap(free < self.bytes, Relaxed), free < self.bytes) {
+            (false, true) => {
+                tracing::warn!(free, "only the disk's reserve is left, so only what is urgent goes on")
+            }
+            (true, false) => tracing::info!(free, "the disk has room again"),
+            _ => {}
+        }
+    }
+
+    /// As of the last look.
+    pub fn is_reached(&self) -> bool {
+        self.is_reached.load(Relaxed)
+    }
+
+    pub fn refusal(&self) -> Error {
+        let limit = self.bytes;
+        let problem = format!(
+            "the server's disk has less free than its reserve of {limit} bytes, so only stops, denials, revocations, erasures and people's reads go on"
+        );
+        Code::Unavailable.because(problem).with("limit", limit)
+    }
+}
+
+impl Folder {
+    pub fn free_and_total(&self) -> Result<(u64, u64), StoreError> {
+        let disk = rustix::fs::statvfs(self.path()).map_err(std::io::Error::from).at(self.path())?;
+        Ok((disk.f_bavail.saturating_mul(disk.f_frsize), disk.f_blocks.saturating_mul(disk.f_frsize)))
+    }
+
+    /// What the log, the blobs and the views take of the disk.
+    pub fn sizes(&self) -> Result<[u64; 3], StoreError> {
+        Ok([size(&self.log())?, size(&self.blobs())?, size(&self.views())?])
+    }
+}
+
+fn size(folder: &Path) -> Result<u64, StoreError> {
+    use std::os::unix::fs::MetadataExt;
+    // A file may go between the listing and the look at it.
+    let files = fs::read_dir(folder).at(folder)?.filter_map(|file| file.ok()?.metadata().ok());
+    Ok(files.map(|file| 512 * file.blocks()).sum())
+}
