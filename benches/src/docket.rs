@@ -47,12 +47,20 @@ impl Docket {
     /// Runs the command line against this server.
     pub fn run<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> anyhow::Result<String> {
         output_of(
-            Command::new(&self.binary).args(arguments).args(["--data", "data"]).current_dir(&self.folder),
+            Command::new(&self.binary)
+                .args(arguments)
+                .env("DOCKET_DATA", "data")
+                .env_remove("DOCKET_URL")
+                .current_dir(&self.folder),
         )
     }
 
-    fn command(&self, arguments: &str) -> anyhow::Result<Value> {
+    pub fn command(&self, arguments: &str) -> anyhow::Result<Value> {
         Ok(serde_json::from_str(&self.run(arguments.split(' ').chain(["--json"]))?)?)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
     }
 
     pub async fn connect_as_operator(&self) -> anyhow::Result<Connection> {
@@ -60,7 +68,7 @@ impl Docket {
     }
 
     async fn connect_with(&self, key_file: &str) -> anyhow::Result<Connection> {
-        let key = fs::read_to_string(self.folder.path().join("data/keys").join(key_file))?;
+        let key = fs::read_to_string(self.path("data/keys").join(key_file))?;
         Connection::open(&self.address, key.trim()).await
     }
 
@@ -81,19 +89,12 @@ impl Docket {
         timed("stream catch-up", async {
             self.connect()
                 .await?
-                .read_events(Request::get("/hux/v1/stream", &subject), events)
+                .read_events(Request::get("/hux/v1/stream", &subject), async { events })
                 .await
                 .map(|()| events)
         })
         .await?;
         timed("read in pages of 1,000, 1 client", self.read_pages(events)).await?;
-
-        let records =
-            |arguments, field: &str| self.command(arguments)?[field].as_u64().context("no count was printed");
-        timed("`docket replay`, records", async { records("replay", "position") }).await?;
-        timed("`docket export`, records", async { records("export --out log.jsonl", "records") }).await?;
-        let verify = "verify log.jsonl --log-key data/keys/log.pub";
-        timed("`docket verify` of the export, records", async { records(verify, "records") }).await?;
         println!();
         Ok(())
     }

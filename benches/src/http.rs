@@ -86,14 +86,21 @@ impl Connection {
         Ok(body)
     }
 
-    /// Reads a stream until it has given `count` events.
-    pub async fn read_events(&mut self, request: Request<'_>, count: u64) -> anyhow::Result<()> {
+    /// Reads a stream until it has given `count` events, a number that may be known only later.
+    pub async fn read_events(
+        &mut self,
+        request: Request<'_>,
+        count: impl Future<Output = u64>,
+    ) -> anyhow::Result<()> {
         const DATA: &[u8] = b"\ndata: {";
         self.write(request).await?;
         self.buffer.reserve(1 << 20);
-        let mut seen = 0;
+        let (mut known, mut count, mut seen) = (std::pin::pin!(count), u64::MAX, 0);
         while seen < count {
-            self.receive().await?;
+            tokio::select! {
+                now_known = &mut known, if count == u64::MAX => count = now_known,
+                received = self.receive() => received?,
+            }
             seen += memmem::find_iter(&self.buffer, DATA).count() as u64;
             self.buffer.drain(..self.buffer.len().saturating_sub(DATA.len() - 1));
         }

@@ -28,6 +28,7 @@ pub trait Client: Send + 'static {
 pub struct Run {
     pub rate: f64,
     pub p99: Duration,
+    pub worst: Duration,
 }
 
 /// As two cells of a table.
@@ -47,23 +48,37 @@ impl Run {
 
 pub async fn run(system: &mut impl System, clients: usize, length: Duration) -> anyhow::Result<Run> {
     let before = system.count().await?;
-    let mut connected = Vec::new();
-    for _ in 0..clients {
-        connected.push(system.connect().await?);
-    }
-    let (run, acknowledged) = drive(connected, length).await?;
+    let (run, acknowledged) = drive(connect(system, clients).await?, length).await?;
     let stored = system.count().await? - before;
     ensure!(stored == acknowledged, "{acknowledged} commands were acknowledged, and {stored} stored");
     Ok(run)
 }
 
+pub async fn connect<S: System>(system: &S, clients: usize) -> anyhow::Result<Vec<S::Client>> {
+    let mut connected = Vec::new();
+    for _ in 0..clients {
+        connected.push(system.connect().await?);
+    }
+    Ok(connected)
+}
+
 /// Keeps each client sending for that long, and gives how many commands were acknowledged too.
 pub async fn drive(connected: Vec<impl Client>, length: Duration) -> anyhow::Result<(Run, u64)> {
+    let started = Instant::now();
+    drive_while(connected, move |_| started.elapsed() < length).await
+}
+
+/// `goes_on` is asked with how many commands that client has sent.
+pub async fn drive_while(
+    connected: Vec<impl Client>,
+    goes_on: impl Fn(usize) -> bool + Clone + Send + 'static,
+) -> anyhow::Result<(Run, u64)> {
     let (started, mut loops) = (Instant::now(), JoinSet::new());
     for mut client in connected {
+        let goes_on = goes_on.clone();
         loops.spawn(async move {
             let mut latencies = Vec::new();
-            while started.elapsed() < length {
+            while goes_on(latencies.len()) {
                 let (command, sent) = (Command::random(), Instant::now());
                 client.send(command).await?;
                 latencies.push(sent.elapsed());
@@ -75,5 +90,8 @@ pub async fn drive(connected: Vec<impl Client>, length: Duration) -> anyhow::Res
     let rate = latencies.len() as f64 / started.elapsed().as_secs_f64();
     tokio::time::sleep(SETTLE).await;
     latencies.sort_unstable();
-    Ok((Run { rate, p99: latencies[latencies.len() * 99 / 100] }, latencies.len() as u64))
+    Ok((
+        Run { rate, p99: latencies[latencies.len() * 99 / 100], worst: latencies[latencies.len() - 1] },
+        latencies.len() as u64,
+    ))
 }

@@ -5,6 +5,7 @@ mod gate;
 mod http;
 mod kept;
 mod load;
+mod log;
 mod postgres;
 mod process;
 mod redis;
@@ -31,8 +32,10 @@ enum Part {
     Commands,
     /// The gate, beside the append
     Gate,
-    /// Batches, catch-up, pages, replay, export and verify
+    /// Batches, catch-up and pages
     Bulk,
+    /// Replay, export, verify, backup and the disk, beside PostgreSQL and OpenSSL
+    Log,
     /// The work index and writebacks, beside Backlog.md and Git
     Repo,
     /// Creating, updating and reading each kind of kept record, beside the append
@@ -46,7 +49,7 @@ enum Part {
 #[derive(Parser)]
 struct Options {
     /// The parts to run
-    #[arg(default_values = ["commands", "gate", "bulk", "repo", "kept", "growth", "uploads"])]
+    #[arg(default_values = ["commands", "gate", "bulk", "log", "repo", "kept", "growth", "uploads"])]
     parts: Vec<Part>,
     /// The numbers of clients
     #[arg(long, value_delimiter = ',', default_values = ["1", "16", "64"])]
@@ -57,7 +60,7 @@ struct Options {
     /// Each figure is the median of this many rounds
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// How many events the bulk part writes
+    /// How many events the bulk part writes, and how many records the log part
     #[arg(long, default_value_t = 1_000_000)]
     events: u64,
     /// The folder that has backlog-md.tar.gz
@@ -91,6 +94,9 @@ fn main() -> anyhow::Result<()> {
         }
         if options.parts.contains(&Part::Bulk) {
             Docket::start(&binary)?.bulk(options.events).await?;
+        }
+        if options.parts.contains(&Part::Log) {
+            log::measure(Docket::start(&binary)?, options.events).await?;
         }
         if options.parts.contains(&Part::Repo) {
             repo::measure(&binary, options.corpus.clone()).await?;

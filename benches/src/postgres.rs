@@ -25,6 +25,7 @@ const SETTINGS: &[&str] = &[
 
 pub struct Postgres {
     pub version: String,
+    programs: String,
     port: u16,
     _server: Server,
     _folder: TempDir,
@@ -60,14 +61,28 @@ impl Postgres {
         let client = once_up(async || connect(port).await).await?;
         client.batch_execute(include_str!("append.sql")).await?;
         let version: String = client.query_one("show server_version", &[]).await?.get(0);
-        Ok(Self { version: format!("PostgreSQL {version}"), port, _server: server, _folder: folder })
+        Ok(Self {
+            version: format!("PostgreSQL {version}"),
+            programs,
+            port,
+            _server: server,
+            _folder: folder,
+        })
+    }
+
+    /// Its own client, which runs a statement in a file's folder.
+    pub fn psql(&self, statement: &str, folder: &Path) -> anyhow::Result<String> {
+        let mut psql = Command::new(Path::new(&self.programs).join("psql"));
+        output_of(psql.args(["-X", "-d", &address(self.port), "-c", statement]).current_dir(folder))
     }
 }
 
+fn address(port: u16) -> String {
+    format!("host=127.0.0.1 port={port} user=bench dbname=postgres")
+}
+
 async fn connect(port: u16) -> anyhow::Result<tokio_postgres::Client> {
-    let (client, connection) =
-        tokio_postgres::connect(&format!("host=127.0.0.1 port={port} user=bench dbname=postgres"), NoTls)
-            .await?;
+    let (client, connection) = tokio_postgres::connect(&address(port), NoTls).await?;
     tokio::spawn(connection);
     Ok(client)
 }

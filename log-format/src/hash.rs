@@ -41,8 +41,10 @@ impl FromStr for Hash {
     type Err = NotAHash;
 
     fn from_str(text: &str) -> Result<Self, NotAHash> {
-        let bytes = BASE64_STANDARD.decode(text).map_err(|_| NotAHash)?;
-        bytes.try_into().map(Self).map_err(|_| NotAHash)
+        let mut bytes = [0; 32];
+        (BASE64_STANDARD.decode_slice(text, &mut bytes) == Ok(bytes.len()))
+            .then_some(Self(bytes))
+            .ok_or(NotAHash)
     }
 }
 

@@ -9,9 +9,9 @@ use crate::Hash;
 
 pub const SALT_LEN: usize = 32;
 
-/// One line of the log. `Data` is a typed event when writing and raw JSON when reading.
+/// One line of the log. Its data and its identity are raw JSON, unless they are given types.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Record<'a, Data = &'a RawValue> {
+pub struct Record<'a, Data = &'a RawValue, Identity = &'a RawValue> {
     pub position: u64,
     #[serde(borrow)]
     pub family: Cow<'a, str>,
@@ -25,8 +25,8 @@ pub struct Record<'a, Data = &'a RawValue> {
     #[serde(borrow)]
     pub actor: &'a RawValue,
     /// Whose record this is, where it has an owner.
-    #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
-    pub identity: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
     pub data: Data,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<ContentRef>,
@@ -37,6 +37,12 @@ pub struct Record<'a, Data = &'a RawValue> {
 
 impl<'a> Record<'a> {
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
+        Self::typed(line)
+    }
+}
+
+impl<'a, Data: Deserialize<'a>, Identity: Deserialize<'a>> Record<'a, Data, Identity> {
+    pub fn typed(line: &'a [u8]) -> serde_json::Result<Self> {
         // One pass over the whole line is cheaper than serde_json's check of each string.
         serde_json::from_str(str::from_utf8(line).map_err(serde::de::Error::custom)?)
     }
@@ -48,6 +54,7 @@ pub struct Place<'a> {
     pub position: u64,
     pub family: Cow<'a, str>,
     pub seq: u64,
+    pub kind: Cow<'a, str>,
     pub at: Cow<'a, str>,
 }
 
@@ -56,10 +63,11 @@ impl<'a> Place<'a> {
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
         match Self::leading(line) {
             Some(place) => Ok(place),
-            None => Record::parse(line).map(|Record { position, family, seq, at, .. }| Self {
+            None => Record::parse(line).map(|Record { position, family, seq, kind, at, .. }| Self {
                 position,
                 family,
                 seq,
+                kind,
                 at,
             }),
         }
@@ -74,10 +82,16 @@ impl<'a> Place<'a> {
             str::from_utf8(value).ok()
         };
         let (position, family) = (member(r#"{"position":"#, b',')?, member(r#","family":""#, b'"')?);
-        let (seq, _kind) = (member(r#"","seq":"#, b',')?, member(r#","type":""#, b'"')?);
+        let (seq, kind) = (member(r#"","seq":"#, b',')?, member(r#","type":""#, b'"')?);
         let at = member(r#"","at":""#, b'"')?.into();
-        Some(Self { position: position.parse().ok()?, family: family.into(), seq: seq.parse().ok()?, at })
-            .filter(|_| rest.starts_with(b"\"") && rest.ends_with(b"}"))
+        Some(Self {
+            position: position.parse().ok()?,
+            family: family.into(),
+            seq: seq.parse().ok()?,
+            kind: kind.into(),
+            at,
+        })
+        .filter(|_| rest.starts_with(b"\"") && rest.ends_with(b"}"))
     }
 }
 

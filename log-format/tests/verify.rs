@@ -30,7 +30,7 @@ fn export(with_content: bool, word: &str) -> (Vec<String>, Tree) {
         [(1, "activity", 1), (2, "activity", 2), (3, "privacy", 1), (4, "audit", 1)]
     {
         let salt = [position as u8; 32];
-        let record = Record {
+        let record = Record::<_> {
             position,
             family: family.into(),
             seq,

@@ -4,6 +4,7 @@ use docket_contracts::Time;
 use docket_contracts::identity::Identity;
 use docket_contracts::log::Family;
 use docket_log_format::Record;
+use docket_log_format::record::Place;
 use serde::{Deserialize, Serialize};
 
 use crate::views::{ViewError, ViewsMut};
@@ -56,11 +57,11 @@ impl Head {
         self.bytes[family as usize]
     }
 
-    fn advance<Data>(&mut self, record: &Record<Data>, family: Option<Family>, stamp: &Stamp) {
+    fn advance(&mut self, family: Option<Family>, seq: u64, stamp: &Stamp) {
         (self.position, self.at) = (stamp.position, stamp.at);
         self.last_content_key = self.last_content_key.max(stamp.content_key.unwrap_or(0));
         if let Some(family) = family {
-            self.seqs[family as usize] = record.seq;
+            self.seqs[family as usize] = seq;
             self.bytes[family as usize] += stamp.bytes as u64;
         }
     }
@@ -73,8 +74,8 @@ pub fn apply<E: Event>(
     head: &mut Head,
     views: &mut dyn ViewsMut,
 ) -> Result<(), ViewError> {
-    head.advance(record, Some(E::FAMILY), stamp);
-    index::project(record, stamp, views)?;
+    head.advance(Some(E::FAMILY), record.seq, stamp);
+    index::project((&record.family, &record.correlation_id), &record.erases, stamp, views)?;
     record.data.project(stamp, views)
 }
 
@@ -94,32 +95,38 @@ impl From<serde_json::Error> for ReplayError {
     }
 }
 
-/// Folds in a record that is read back from the log, and gives the content keys that it erases.
-pub fn replay(
-    line: &[u8],
+/// What is left to do for a record that has been parsed: it folds it in, and gives the content keys that it erases.
+pub type Step<'a> = Box<dyn FnOnce(&mut Head, &mut dyn ViewsMut) -> Result<Vec<u64>, ReplayError> + 'a>;
+
+/// The part of replaying a record that needs no views, and so can be done ahead.
+pub fn parse(line: &[u8], bytes: usize) -> Result<Step<'_>, ReplayError> {
+    families::parse(&Place::parse(line)?.kind, line, bytes)
+}
+
+pub(crate) type Project<Data> = fn(&Data, &Stamp, &mut dyn ViewsMut) -> Result<(), ViewError>;
+
+/// There is no `project` for a type that this version does not know.
+pub(crate) fn parse_as<'a, Data: Deserialize<'a> + 'a>(
+    line: &'a [u8],
     bytes: usize,
-    head: &mut Head,
-    views: &mut dyn ViewsMut,
-) -> Result<Vec<u64>, ReplayError> {
-    let record = Record::parse(line)?;
+    project: Option<Project<Data>>,
+) -> Result<Step<'a>, ReplayError> {
+    let record = Record::<Data, Identity>::typed(line)?;
     let family = record.family.parse::<Family>().ok();
-    if record.position != head.position + 1 || family.is_some_and(|family| record.seq != head.seq(family) + 1)
-    {
-        return Err(ReplayError::OutOfOrder);
-    }
-    let identity: Option<Identity> =
-        record.identity.map(|raw| serde_json::from_str(raw.get())).transpose()?;
-    let stamp = Stamp {
-        position: record.position,
-        at: record.at.parse().map_err(|error| ReplayError::Unreadable(format!("at: {error}")))?,
-        identity: identity.as_ref(),
-        content_key: record.content.map(|content| content.key),
-        bytes,
-    };
-    head.advance(&record, family, &stamp);
-    index::project(&record, &stamp, views)?;
-    if !families::project(&record, &stamp, views)? {
-        head.skipped += 1;
-    }
-    Ok(record.erases)
+    let at = record.at.parse().map_err(|error| ReplayError::Unreadable(format!("at: {error}")))?;
+    Ok(Box::new(move |head, views| {
+        let Record { position, seq, identity, content, .. } = &record;
+        if *position != head.position + 1 || family.is_some_and(|family| *seq != head.seq(family) + 1) {
+            return Err(ReplayError::OutOfOrder);
+        }
+        let content_key = content.map(|content| content.key);
+        let stamp = Stamp { position: *position, at, identity: identity.as_ref(), content_key, bytes };
+        head.advance(family, *seq, &stamp);
+        index::project((&record.family, &record.correlation_id), &record.erases, &stamp, views)?;
+        match project {
+            Some(project) => project(&record.data, &stamp, views)?,
+            None => head.skipped += 1,
+        }
+        Ok(record.erases)
+    }))
 }

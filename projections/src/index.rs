@@ -1,7 +1,7 @@
 //! The views that every record feeds, whatever its type.
 
+use docket_log_format::Hash;
 use docket_log_format::merkle::Subtree;
-use docket_log_format::{Hash, Record};
 
 use crate::Stamp;
 use crate::views::{List, Row, Space, ViewError, ViewsMut};
@@ -36,15 +36,16 @@ pub fn keep_subtree(node: Subtree, hash: &Hash, views: &mut dyn ViewsMut) {
     }
 }
 
-pub(crate) fn project<Data>(
-    record: &Record<Data>,
+pub(crate) fn project(
+    (family, correlation_id): (&str, &str),
+    erases: &[u64],
     stamp: &Stamp,
     views: &mut dyn ViewsMut,
 ) -> Result<(), ViewError> {
-    by_family(&record.family).push(views, stamp.position)?;
-    by_correlation(&record.correlation_id).push(views, stamp.position)?;
+    by_family(family).push(views, stamp.position)?;
+    by_correlation(correlation_id).push(views, stamp.position)?;
     if let Some(identity) = stamp.identity {
         by_tenant(&identity.tenant_slot).push(views, stamp.position)?;
     }
-    record.erases.iter().try_for_each(|key| erasure(*key).put(views, &stamp.position))
+    erases.iter().try_for_each(|key| erasure(*key).put(views, &stamp.position))
 }

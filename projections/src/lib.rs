@@ -12,8 +12,8 @@ pub mod views;
 pub use families::{
     access, activity, artifacts, audit, autonomy, conversations, kept, memory, privacy, repo,
 };
-pub use fold::{Event, Head, ReplayError, Stamp, apply, replay};
+pub use fold::{Event, Head, ReplayError, Stamp, Step, apply, parse};
 pub use snapshot::{Latest, Snapshot};
 
 /// Raise this with any change to what the views hold. Views of another version are rebuilt.
-pub const VERSION: u64 = 5;
+pub const VERSION: u64 = 6;

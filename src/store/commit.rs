@@ -15,7 +15,7 @@ use tokio::sync::SetOnce;
 
 use super::durable::Durable;
 use super::log::Filed;
-use super::rebuild::Projector;
+use super::projector::Projector;
 use super::views::{Covered, Layers, ViewFile};
 use super::{State, Store, StoreError, Topic};
 
@@ -109,10 +109,9 @@ impl Store {
         let subtrees = self.durable.read().subtrees.clone();
         drop(committing);
 
-        let rows = layer.in_key_order().chain(subtrees.iter().map(|(key, hash)| (&key[..], Some(&hash[..]))));
+        let rows = layer.changes().chain(subtrees.iter().map(|(key, hash)| (&key[..], Some(&hash[..]))));
         let written = self.notary.keep(&covered.tree).and_then(|()| file.write(rows, &covered));
-        let snapshot =
-            written.and_then(|()| file.snapshot()).inspect_err(|error| self.state.lock().fail(error))?;
+        let snapshot = written.inspect_err(|error| self.state.lock().fail(error))?;
         let _dropped_outside_the_lock = self.state.lock().views.rebase(snapshot);
         let mut durable = self.durable.write();
         durable.subtrees.retain(|key, _| !subtrees.contains_key(key));

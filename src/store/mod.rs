@@ -6,6 +6,7 @@
 
 mod backup;
 mod blobs;
+mod catching_up;
 mod commit;
 mod content;
 mod durable;
@@ -14,8 +15,9 @@ mod folder;
 pub mod log;
 mod manifest;
 mod notary;
+mod projector;
 mod proofs;
-mod rebuild;
+mod replay;
 mod replica;
 mod restoring;
 mod space;
@@ -48,8 +50,8 @@ pub use folder::{FIRST_KEYS, Folder, Lock, rename_durably, write_durably};
 use log::{Entry, Log};
 pub use manifest::Manifest;
 use notary::Notary;
+use projector::Projector;
 pub use proofs::Prover;
-use rebuild::Projector;
 pub use replica::Replica;
 pub use restoring::Restoring;
 pub use space::Reserve;

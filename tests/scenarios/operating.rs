@@ -34,13 +34,16 @@ fn closed_segments_are_packed_and_a_flipped_bit_in_one_is_reported_with_its_posi
             .zip(&records)
             .all(|(line, it)| line == it.line)
     );
-    // Ciphertext does not compress, so it stands in the file as it is.
-    let (segment, sealed) = (stored::segments(&site).remove(0), &records[700].sealed[20..40]);
+    const COMPRESSED_ROW: &[u8] = b"\x01\x28\xb5\x2f\xfd";
+    let segment = stored::segments(&site).remove(1);
     let mut bytes = fs::read(&segment).unwrap();
-    let at = memchr::memmem::find(&bytes, sealed).unwrap();
-    bytes[at] ^= 1;
-    fs::write(segment, bytes).unwrap();
-    site.docket("verify").fails(1, "position 701 is damaged");
+    for row in memchr::memmem::find_iter(&bytes, COMPRESSED_ROW).collect::<Vec<_>>() {
+        bytes[row + 100] ^= 1;
+    }
+    fs::write(&segment, bytes).unwrap();
+    let first: u64 = segment.file_stem().unwrap().to_str().unwrap().parse().unwrap();
+    let verdict: Value = serde_json::from_str(&site.docket("verify --json").fails(1, "is damaged")).unwrap();
+    assert_eq!(verdict["position"], first);
 }
 
 #[test]

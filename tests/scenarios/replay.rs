@@ -123,7 +123,7 @@ fn check_finds_views_that_differ_and_replay_mends_them() {
         writing
             .open_table(TableDefinition::<&[u8], &[u8]>::new("rows"))
             .unwrap()
-            .insert(&b"stray"[..], &b"row"[..])
+            .insert(&b"\xfestray"[..], &b"row"[..])
             .unwrap();
     });
     site.docket("replay --check").fails(1, "the live views differ");

@@ -36,10 +36,10 @@ pub struct Claimed {
 #[derive(Serialize, Deserialize)]
 pub struct Claim {
     /// A hash of the key, its caller and its route.
-    #[serde(with = "hex")]
+    #[serde(with = "hex::serde::no_prefix")]
     pub key: ShortHash,
     /// A hash of the payload; keyed by `content_key` if the payload has content.
-    #[serde(with = "hex")]
+    #[serde(with = "hex::serde::no_prefix")]
     pub fingerprint: ShortHash,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content_key: Option<u64>,

@@ -19,19 +19,18 @@ use docket_contracts::memory::Memory;
 use docket_contracts::privacy::{Erasure, PrivacyTerms};
 use docket_contracts::projects::{Conversation, Project};
 use docket_contracts::research::{Citation, Notebook, Passage, Source};
-use docket_log_format::Record;
 use kept::Change;
+use serde::de::IgnoredAny;
 
-use crate::views::ViewsMut;
-use crate::{Event, ReplayError, Snapshot, Stamp};
+use crate::fold::parse_as;
+use crate::{Event, ReplayError, Snapshot, Step};
 
-/// Projects a record's data, and says whether this version knows its type.
-pub(crate) fn project(record: &Record, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<bool, ReplayError> {
+pub(crate) fn parse<'a>(kind: &str, line: &'a [u8], bytes: usize) -> Result<Step<'a>, ReplayError> {
     macro_rules! known {
         ($($event:ty),+ $(,)?) => {
-            match &*record.kind {
-                $(<$event>::TYPE => serde_json::from_str::<$event>(record.data.get())?.project(stamp, views)?,)+
-                _ => return Ok(false),
+            match kind {
+                $(<$event>::TYPE => parse_as(line, bytes, Some(<$event>::project)),)+
+                _ => parse_as::<IgnoredAny>(line, bytes, None),
             }
         };
     }
@@ -84,6 +83,5 @@ pub(crate) fn project(record: &Record, stamp: &Stamp, views: &mut dyn ViewsMut) 
         repo::Happened<repo::Applied>,
         repo::Happened<repo::Rejected>,
         repo::Happened<repo::Failed>,
-    ];
-    Ok(true)
+    ]
 }

@@ -8,21 +8,26 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use docket_log_format::Tree;
-use docket_projections::views::{RawRow, ViewError, Views};
+use docket_projections::views::{RawRow, Space, ViewError, Views};
 use docket_projections::{Head, VERSION};
+use parking_lot::Mutex;
 use redb::backends::FileBackend;
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::block::{self, Row};
+use super::checksum::{checked, sealed};
+use super::runs::{Directory, Runs};
 use crate::store::StoreError;
 use crate::store::error::{AtPath, guarded};
 use crate::store::folder::{create_private_dir, if_present, private_file};
 
+/// Those of the spaces that can be scanned.
 const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("rows");
 /// One row: from the version of the projectors to what they have covered.
 const COVERED: TableDefinition<u64, &[u8]> = TableDefinition::new("covered");
-const CACHE_BYTES: usize = 64 << 20;
+const CACHE_BYTES: usize = 32 << 20;
 
 /// The part of the log that a set of views is made from.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,7 +42,11 @@ impl Covered {
     }
 }
 
-pub struct ViewFile(Database, Alarm);
+pub struct ViewFile {
+    database: Database,
+    directory: Mutex<Directory>,
+    alarm: Alarm,
+}
 
 /// Raised by a read or write that finds the file damaged.
 #[derive(Clone, Default)]
@@ -57,60 +66,90 @@ impl ViewFile {
     pub fn create(path: &Path) -> Result<Self, StoreError> {
         path.parent().map_or(Ok(()), create_private_dir)?;
         if_present(fs::remove_file(path)).at(path)?;
-        let views = Self::from_file(private_file().open(path).at(path)?)?;
+        let views = Self::from_file(private_file().open(path).at(path)?, |_| Ok(Directory::default()))?;
         views.write(std::iter::empty(), &Covered::default())?;
         Ok(views)
     }
 
     pub fn open(path: &Path) -> Result<Self, StoreError> {
-        Self::from_file(private_file().create(false).open(path).map_err(unusable)?)
+        let file = private_file().create(false).open(path).map_err(unusable)?;
+        Self::from_file(file, |database| Directory::read(&database.begin_read()?))
     }
 
-    fn from_file(file: fs::File) -> Result<Self, StoreError> {
+    fn from_file(
+        file: fs::File,
+        directory: impl FnOnce(&Database) -> Result<Directory, redb::Error>,
+    ) -> Result<Self, StoreError> {
         let open = || {
-            Ok(Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(FileBackend::new(file))?)
+            let database = Database::builder()
+                .set_cache_size(CACHE_BYTES)
+                .create_with_backend(FileBackend::new(file))?;
+            Ok(Self { directory: directory(&database)?.into(), database, alarm: Alarm::default() })
         };
-        Ok(Self(guarded(open).map_err(unusable)?, Alarm::default()))
+        guarded(open).map_err(unusable)
     }
 
     pub fn is_damaged(&self) -> bool {
-        self.1.0.load(Ordering::Relaxed)
+        self.alarm.0.load(Ordering::Relaxed)
     }
 
+    /// Takes changes, those to sorted spaces in key order, and gives the file as it then stands.
     pub fn write<'a>(
         &self,
         changes: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
         covered: &Covered,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Snapshot, StoreError> {
         let write = || {
-            let mut transaction = self.0.begin_write()?;
+            let (mut transaction, mut directory) =
+                (self.database.begin_write()?, self.directory.lock().clone());
             // Flushes are rare, so each can pay to spare a restart the walk over the whole file.
             transaction.set_quick_repair(true);
-            let mut rows = transaction.open_table(ROWS)?;
+            let (mut rows, mut unsorted) = (transaction.open_table(ROWS)?, Vec::new());
+            // Many that are removed were never in the file. None is there before this key.
+            let mut next_stored = Vec::new();
             for (key, value) in changes {
                 match value {
-                    Some(value) => rows.insert(key, &*[value, &checksum(key, value)].concat())?,
-                    None => rows.remove(key)?,
-                };
+                    _ if key[0] < Space::FIRST_SORTED => {
+                        unsorted.push(Row { hash: block::hash(key), key, value })
+                    }
+                    Some(value) => drop(rows.insert(key, &*sealed(key, value))?),
+                    None if *key < *next_stored => {}
+                    None => {
+                        rows.remove(key)?;
+                        next_stored = rows
+                            .range(key..)?
+                            .next()
+                            .transpose()?
+                            .map_or(vec![u8::MAX], |(key, _)| key.value().into());
+                    }
+                }
             }
             drop(rows);
+            directory.add(unsorted, &transaction)?;
             transaction.open_table(COVERED)?.insert(VERSION, &*covered.to_bytes())?;
-            Ok(transaction.commit()?)
+            transaction.commit()?;
+            Ok(directory)
         };
-        Ok(self.1.guard(write)?)
+        *self.directory.lock() = self.alarm.guard(write)?;
+        self.snapshot()
     }
 
     pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
         let read = || {
-            let transaction = self.0.begin_read()?;
+            let transaction = self.database.begin_read()?;
             let covered = transaction.open_table(COVERED)?.get(VERSION)?.map(|row| row.value().to_vec());
-            Ok((transaction.open_table(ROWS)?, covered))
+            Ok((
+                transaction.open_table(ROWS)?,
+                Runs::open(self.directory.lock().clone(), &transaction)?,
+                covered,
+            ))
         };
-        let (rows, covered) = guarded(read).map_err(unusable)?;
+        let (rows, runs, covered) = guarded(read).map_err(unusable)?;
         let covered = covered.ok_or_else(|| unusable("another version built them"))?;
         Ok(Snapshot {
             rows,
-            alarm: self.1.clone(),
+            runs,
+            alarm: self.alarm.clone(),
             covered: serde_json::from_slice(&covered).map_err(unusable)?,
         })
     }
@@ -119,62 +158,103 @@ impl ViewFile {
 /// The file as it stood at one flush.
 pub struct Snapshot {
     rows: ReadOnlyTable<&'static [u8], &'static [u8]>,
+    runs: Runs,
     alarm: Alarm,
     pub covered: Covered,
 }
 
 impl Snapshot {
-    /// The SHA-256 of every row in key order, which no page layout or flush boundary affects.
+    /// A SHA-256 of every row, which no page layout or flush boundary affects.
     pub fn digest(&self) -> Result<String, StoreError> {
-        let mut hasher = Sha256::new_with_prefix(self.covered.to_bytes());
-        let hash_rows = || {
+        let add = |hasher: &mut Sha256, key: &[u8], value: &[u8]| {
+            hasher.update([key.len(), value.len()].map(|len| (len as u32).to_le_bytes()).as_flattened());
+            hasher.update(key);
+            hasher.update(value);
+        };
+        let hash_half = |half| {
+            let mut hasher = Sha256::new_with_prefix(self.covered.to_bytes());
+            guarded(|| self.runs.each_of_half(half, |key, value| add(&mut hasher, key, value)))
+                .map(|()| hasher)
+        };
+        let hash_all = || {
+            let (hasher, other) = std::thread::scope(|scope| {
+                let other = scope.spawn(|| hash_half(1));
+                (hash_half(0), other.join().expect("it is guarded"))
+            });
+            let mut hasher = hasher?.chain_update(other?.finalize());
             for row in self.rows.iter()? {
                 let (key, value) = row?;
-                for bytes in [key.value(), value.value()] {
-                    hasher.update((bytes.len() as u64).to_le_bytes());
-                    hasher.update(bytes);
-                }
+                add(&mut hasher, key.value(), value.value());
             }
-            Ok(())
+            Ok(hex::encode(hasher.finalize()))
         };
-        guarded(hash_rows).map_err(unusable)?;
-        Ok(hex::encode(hasher.finalize()))
+        guarded(hash_all).map_err(unusable)
     }
 }
 
 impl Views for Snapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
-        self.alarm.guard(|| {
-            self.rows.get(key)?.map(|stored| checked(key, stored.value()).map(Cow::Owned)).transpose()
-        })
+        let get = || match key[0] {
+            ..Space::FIRST_SORTED => self.runs.get(key),
+            _ => self.rows.get(key)?.map(|stored| checked(key, stored.value()).map(Vec::from)).transpose(),
+        };
+        Ok(self.alarm.guard(get)?.map(Cow::Owned))
     }
 
     fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError> {
         self.alarm.guard(|| {
             let rows = self.rows.range(keys)?.take(limit).map(|row| {
                 let (key, stored) = row?;
-                Ok((key.value().to_vec(), checked(key.value(), stored.value())?))
+                Ok((key.value().to_vec(), checked(key.value(), stored.value())?.to_vec()))
             });
             rows.collect()
         })
     }
 }
 
-/// Ends each stored value, since redb checks nothing on a read and rows decide who may do what.
-fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(key);
-    hasher.update(value);
-    hasher.finalize().to_le_bytes()
-}
-
-fn checked(key: &[u8], stored: &[u8]) -> Result<Vec<u8>, redb::Error> {
-    let sound = stored.split_last_chunk().filter(|(value, sum)| checksum(key, value) == **sum);
-    sound
-        .map(|(value, _)| value.to_vec())
-        .ok_or_else(|| redb::Error::Corrupted("a row fails its checksum".into()))
-}
-
 fn unusable(cause: impl ToString) -> StoreError {
     StoreError::Views(cause.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use docket_projections::views::{MemoryViews, ViewsMut};
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_file_reads_as_one_map_wherever_the_flushes_fell() {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(1));
+        let key = |number: u16| {
+            [&[[1, Space::FIRST_SORTED][usize::from(number % 8 == 0)]][..], &number.to_be_bytes()].concat()
+        };
+        let (path, mut model) = (folder.path().join("a"), MemoryViews::new());
+        let mut file = ViewFile::create(&path).unwrap();
+        for round in 0..24 {
+            let change = |_| {
+                let (len, is_put) = ([3, 900, 5000].choose(&mut random).unwrap(), random.random_bool(0.7));
+                (key(random.random_range(0..3000)), is_put.then(|| vec![round; *len]))
+            };
+            let changes: std::collections::BTreeMap<_, _> =
+                (0..[5, 600][usize::from(round % 3 > 0)]).map(change).collect();
+            file.write(changes.iter().map(|(key, value)| (&key[..], value.as_deref())), &Covered::default())
+                .unwrap();
+            changes.into_iter().for_each(|(key, value)| model.set(&key, value));
+            if round % 8 == 7 {
+                drop(file);
+                file = ViewFile::open(&path).unwrap();
+                let snapshot = file.snapshot().unwrap();
+                assert!(
+                    (0..3000)
+                        .map(key)
+                        .all(|key| snapshot.get(&key).unwrap() == Views::get(&model, &key).unwrap())
+                );
+            }
+        }
+        let at_once = ViewFile::create(&folder.path().join("b")).unwrap();
+        let at_once =
+            at_once.write(model.iter().map(|(key, value)| (&key[..], Some(&value[..]))), &Covered::default());
+        assert_eq!(at_once.unwrap().digest().unwrap(), file.snapshot().unwrap().digest().unwrap());
+    }
 }

@@ -42,6 +42,17 @@ pub struct Layer {
 }
 
 impl Layer {
+    /// An empty one with room for as much, which spares growing to it.
+    pub(super) fn successor(&self) -> Self {
+        let room = |used: usize| used + used / 8;
+        Self {
+            rows: Vec::with_capacity(room(self.len())),
+            keys: Vec::with_capacity(room(self.keys.len())),
+            by_hash: HashTable::with_capacity(self.len()),
+            ..Self::default()
+        }
+    }
+
     fn key(&self, row: &Row) -> &[u8] {
         &self.keys[row.key.clone()]
     }
@@ -95,10 +106,11 @@ impl Layer {
         &mut self.rows[index].change
     }
 
-    pub fn in_key_order(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let mut rows: Vec<_> = self.rows.iter().map(|row| (self.key(row), row.change.as_deref())).collect();
-        rows.sort_unstable_by_key(|(key, _)| *key);
-        rows.into_iter()
+    /// Those to sorted spaces come in key order.
+    pub fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let unsorted = self.rows.iter().filter(|row| self.key(row)[0] < Space::FIRST_SORTED);
+        let sorted = self.by_key.values().map(|index| &self.rows[*index]);
+        unsorted.chain(sorted).map(|row| (self.key(row), row.change.as_deref()))
     }
 
     /// The first rows of a range once this layer is laid over those that `below` gives.

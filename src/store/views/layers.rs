@@ -22,6 +22,8 @@ pub struct Layers {
     undo: Vec<(usize, Option<Range<usize>>)>,
     old_values: Vec<u8>,
     grown: Vec<Topic>,
+    /// While the log is replayed, nothing is taken back and nobody waits for a list.
+    pub is_replaying: bool,
 }
 
 /// A point that [`Layers::roll_back`] can return to.
@@ -34,7 +36,15 @@ pub struct Mark {
 impl Layers {
     pub fn over(base: impl Views + Send + 'static) -> Self {
         let (undo, old_values, grown) = Default::default();
-        Self { active: Layer::default(), frozen: None, base: Box::new(base), undo, old_values, grown }
+        Self {
+            active: Layer::default(),
+            frozen: None,
+            base: Box::new(base),
+            undo,
+            old_values,
+            grown,
+            is_replaying: false,
+        }
     }
 
     /// Roughly the memory that the changes since the last freeze take.
@@ -62,7 +72,8 @@ impl Layers {
 
     /// Sets the changes so far aside to be flushed. They stay readable until [`Layers::rebase`].
     pub fn freeze(&mut self) -> Arc<Layer> {
-        self.frozen.insert(Arc::new(mem::take(&mut self.active))).clone()
+        let next = self.active.successor();
+        self.frozen.insert(Arc::new(mem::replace(&mut self.active, next))).clone()
     }
 
     /// Takes a base that has the frozen changes in it, and gives back the one that had not.
@@ -81,6 +92,9 @@ impl Layers {
     /// Finds a row of `active` that is about to change, and notes what it holds.
     fn touch(&mut self, hash: u64, key: &[u8]) -> Option<usize> {
         let index = self.active.find(hash, key)?;
+        if self.is_replaying {
+            return Some(index);
+        }
         let (old, start) = (&*self.active.change_mut(index), self.old_values.len());
         self.old_values.extend_from_slice(old.as_deref().unwrap_or_default());
         self.undo.push((index, old.as_ref().map(|_| start..self.old_values.len())));
@@ -120,7 +134,7 @@ impl ViewsMut for Layers {
             Some(index) => index,
             None => self.active.add(hash, key, self.beneath(hash, key)?.map(Cow::into_owned)),
         };
-        self.grown.push(Topic::of(list));
+        self.grown.extend((!self.is_replaying).then(|| Topic::of(list)));
         Ok(self.active.change_mut(index).get_or_insert_with(|| Vec::with_capacity(NEW_LIST_BYTES)))
     }
 }

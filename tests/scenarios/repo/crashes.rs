@@ -55,6 +55,10 @@ fn a_kill_before_during_or_after_each_step_of_a_writeback() {
             "{step}: {kill}"
         );
         server.kill();
+        if *step == "update-index" {
+            // One that outlasts the retry leaves its draft behind, until the next writeback.
+            std::thread::sleep(std::time::Duration::from_millis(600));
+        }
         server = assert_settles(&site, &shop, &body, round + 1);
     }
     assert_eq!(site.docket("replay --check --json").json()["matches"], true);
