@@ -100,6 +100,11 @@ impl Key {
         self.scopes.iter().any(|held| held.includes(scope))
     }
 
+    /// Whether it can speak for a person.
+    pub fn may_be_human(&self) -> bool {
+        self.trust.is_some_and(|trust| trust != Trust::Worker) && self.surface != Some(Surface::Worker)
+    }
+
     pub fn is_live(&self, now: Time) -> bool {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|end| now < end)
     }
@@ -141,4 +146,13 @@ pub struct RotatedKey {
     pub replaces: Key,
     /// The SHA-256 of the old key's secret in base64, by which to find the files that hold it.
     pub replaces_hash: String,
+}
+
+/// The caller's own key.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OwnKey {
+    #[serde(flatten)]
+    pub key: Key,
+    /// The operations that are on and that it may call, as `/openapi.json` names them.
+    pub actions: Vec<String>,
 }

@@ -41,6 +41,20 @@ pub struct Identity {
     pub trust: Trust,
 }
 
+impl TenantSlot {
+    /// That of the one person on a laptop.
+    pub fn local() -> Self {
+        Self("slot-1".into())
+    }
+}
+
+impl Subject {
+    /// The one person on a laptop.
+    pub fn local() -> Self {
+        Self("usr_0000000000000001".into())
+    }
+}
+
 impl Identity {
     pub fn is_human(&self) -> bool {
         self.trust != Trust::Worker && self.surface != Surface::Worker

@@ -52,6 +52,8 @@ fn shapes() -> Vec<Shape> {
         shape::<activity::EventPage>("hux.event_page.v1"),
         shape::<autonomy::Terms>("hux.new_policy.v1"),
         shape::<autonomy::Policy>("hux.policy.v1"),
+        shape::<autonomy::Rules>("hux.rules.v1"),
+        shape::<access::OwnKey>("admin.own_key.v1"),
         shape::<autonomy::Ceiling>("hux.tenant_policy.v1"),
         shape::<autonomy::NewApproval>("hux.new_approval.v1"),
         shape::<autonomy::NewDecision>("hux.new_decision.v1"),

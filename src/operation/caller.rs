@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use docket_contracts::access::{Key, Scope};
 use docket_contracts::identity::{Actor, ActorType, Identity, TenantSlot};
 use docket_contracts::repo::{Authz, AuthzDecision};
-use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
 use docket_projections::repo::Cause;
 use uuid::Uuid;
@@ -33,19 +32,6 @@ impl Caller {
         self.author.identity().expect("only HUX operations ask for the identity")
     }
 
-    /// Refuses a key that is confined to another conversation.
-    pub fn admit(&self, conversation: &str) -> Result<(), Error> {
-        match &self.key.conversation_id {
-            Some(only) if **only != *conversation => Err(self.confined()),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn confined(&self) -> Error {
-        let only = self.key.conversation_id.as_deref().unwrap_or_default();
-        Code::Forbidden.because(format!("this key is confined to the conversation {only}"))
-    }
-
     /// What an event of this call says about it.
     pub fn cause(&self, repo_uuid: Uuid) -> Cause {
         let authz = Authz {
@@ -54,15 +40,6 @@ impl Caller {
             decision: AuthzDecision::Allow,
         };
         Cause { request_id: *self.request_id.get_or_init(new_uuid), authz, repo_uuid }
-    }
-
-    pub fn require(&self, scope: Scope) -> Result<(), Error> {
-        if self.key.has(scope) {
-            return Ok(());
-        }
-        Err(Code::Forbidden
-            .because(format!("this key lacks the scope {scope}"))
-            .with("scope", scope.as_str()))
     }
 }
 

@@ -1,7 +1,8 @@
 //! What routing, authorization, `/capabilities` and `/openapi.json` know of an operation.
 
-use docket_contracts::access::Scope;
 use docket_contracts::cards::Card;
+
+use super::Access;
 
 pub const BODY_LIMIT: usize = 256 << 10;
 
@@ -24,41 +25,6 @@ impl Method {
             Self::Delete => "DELETE",
         }
     }
-}
-
-/// Who may call an operation. There is no default.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// Any HUX caller, worker trust included.
-    AnyHop(Reach),
-    /// Router and relay trust.
-    TrustedHop(Reach),
-    /// Router and relay trust, on a surface that a person uses.
-    Human(Reach),
-    /// A key with this scope. It needs no HUX identity.
-    Scope(Scope),
-    /// The body says which scope is needed, and the operation requires it.
-    ScopeOfCommand,
-}
-
-impl Access {
-    /// None unless it is a HUX operation.
-    pub const fn reach(self) -> Option<Reach> {
-        match self {
-            Self::AnyHop(reach) | Self::TrustedHop(reach) | Self::Human(reach) => Some(reach),
-            Self::Scope(_) | Self::ScopeOfCommand => None,
-        }
-    }
-}
-
-/// How much of an owner's data an operation touches, for keys that are confined to a conversation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    Nothing,
-    /// One conversation, which the operation passes to [`super::Caller::admit`].
-    Conversation,
-    /// More than that, so confined keys are refused.
-    Owner,
 }
 
 #[derive(Clone, Copy, Debug)]

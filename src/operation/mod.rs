@@ -1,5 +1,6 @@
 //! What an operation is, and the parts that operations are made from.
 
+mod access;
 mod caller;
 pub mod canonical;
 mod decision;
@@ -20,9 +21,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub use access::{Access, Reach, confined, no_trust};
 pub use caller::{Caller, SYSTEM_ACTOR, new_correlation_id, new_uuid, repo_scopes, system_author};
 pub use decision::{Conduct, Decision};
-pub use descriptor::{Access, BODY_LIMIT, Descriptor, Method, Reach};
+pub use descriptor::{BODY_LIMIT, Descriptor, Method};
 pub use feed::{Cursor, Feed, Filter, Numbering, Resume, Source};
 pub use idempotency::Ticket;
 use json::Json;

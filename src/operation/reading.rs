@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use docket_contracts::Error;
-use docket_contracts::foundation::CardState;
+use docket_contracts::cards::Cards;
 use docket_contracts::log::Family;
 use docket_contracts::page::Page;
 use docket_log_format::Hash;
@@ -16,6 +16,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::Descriptor;
 use super::render::{Render, snapshot, splice};
 use super::reply::{Rendered, Revised};
 use crate::git::Checkouts;
@@ -31,7 +32,9 @@ pub const PAGE_BYTES: usize = 8 << 20;
 pub struct Services {
     pub store: Arc<Store>,
     pub reserve: Reserve,
-    pub cards: Vec<CardState>,
+    pub cards: Cards,
+    /// Of every operation.
+    pub descriptors: Vec<Descriptor>,
     pub policy: Box<dyn PolicyPort>,
     pub checkouts: Arc<Checkouts>,
     pub search: Search,

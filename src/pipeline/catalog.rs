@@ -1,8 +1,6 @@
 //! Every operation that Docket has. Routing, `/capabilities` and `/openapi.json` are read off this.
 
 use docket_contracts::artifacts::Artifact;
-use docket_contracts::cards::{Card, Cards};
-use docket_contracts::foundation::CardState;
 use docket_contracts::memory::Memory;
 use docket_contracts::projects::Project;
 use docket_contracts::research::{Citation, Notebook, Passage, Source};
@@ -39,6 +37,7 @@ impl Catalog {
             Entry::query::<activity::StreamOwner>(),
             Entry::command::<autonomy::PutPolicy>(),
             Entry::query::<autonomy::GetPolicy>(),
+            Entry::query::<autonomy::GetRules>(),
             Entry::command::<autonomy::RequestApproval>(),
             Entry::query::<autonomy::ListApprovals>(),
             Entry::query::<autonomy::GetApproval>(),
@@ -97,6 +96,7 @@ impl Catalog {
             Entry::query::<repo::ListCommands>(),
             Entry::query::<repo::ListRepoEvents>(),
             Entry::query::<repo::StreamRepoEvents>(),
+            Entry::query::<access::GetOwnKey>(),
             Entry::command::<access::AddKey>(),
             Entry::query::<access::ListKeys>(),
             Entry::command::<access::RevokeKey>(),
@@ -111,15 +111,6 @@ impl Catalog {
             Entry::command::<log::ReplayLog>(),
         ];
         Self(documents.into_iter().flatten().chain(others).collect())
-    }
-
-    pub(super) fn card_states(&self, cards: &Cards) -> Vec<CardState> {
-        let state = |&card: &Card| {
-            let its = self.0.iter().map(|entry| &entry.descriptor).filter(|it| it.card == Some(card));
-            let routes: Vec<_> = its.map(|it| format!("{} {}", it.method.as_str(), it.path)).collect();
-            CardState { card, enabled: cards.is_on(card), requires: card.requires().into(), routes }
-        };
-        Card::ALL.iter().map(state).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use docket_contracts::access::{Key, Scope};
-use docket_contracts::identity::{Identity, TenantSlot};
+use docket_contracts::identity::{Identity, Subject, Surface, TenantSlot};
 use docket_contracts::{Code, Error, Time};
 use docket_log_format::Hash;
 use docket_projections::access;
@@ -14,7 +14,10 @@ use hyper::HeaderMap;
 use super::Pipeline;
 use super::request::header;
 use crate::families::access::hash_secret;
-use crate::operation::Descriptor;
+use crate::operation::{Descriptor, no_trust};
+
+/// Names a surface. It and the local owner then stand in for whatever neither the key nor a header gives.
+pub const LOCAL_OWNER: &str = "X-Docket-Local-Owner";
 
 impl Pipeline {
     pub(super) async fn identify_key(&self, headers: &HeaderMap) -> Result<(Hash, Arc<Key>), Error> {
@@ -56,33 +59,48 @@ pub(super) fn party(descriptor: Option<&Descriptor>, key: &Key, headers: &Header
     if descriptor.is_some_and(|descriptor| descriptor.access.reach().is_none()) {
         return Ok(Party::default());
     }
-    let tenant_slot = || part(headers, "X-Hermes-Tenant-Identity", key.tenant_slot.as_ref());
-    let names_a_subject = || key.subject.is_some() || headers.contains_key("X-Hux-Subject");
+    let local: Option<Surface> = given(headers, LOCAL_OWNER)?;
+    let tenant_slot = || {
+        part(
+            headers,
+            "X-Hermes-Tenant-Identity",
+            key.tenant_slot.as_ref(),
+            local.map(|_| TenantSlot::local()),
+        )
+    };
+    let names_a_subject =
+        || key.subject.is_some() || local.is_some() || headers.contains_key("X-Hux-Subject");
     if descriptor.is_some_and(|it| it.watchable) && key.has(Scope::ApprovalsWatch) && !names_a_subject() {
         return Ok(Party { identity: None, watched_tenant: Some(tenant_slot()?) });
     }
-    let no_trust =
-        || Code::Unauthorized.at("Authorization", "the key has no trust, so it reaches no HUX route");
     let identity = Identity {
-        trust: part(headers, "X-Hux-Trust", Some(&key.trust.ok_or_else(no_trust)?))?,
+        trust: part(headers, "X-Hux-Trust", Some(&key.trust.ok_or_else(no_trust)?), None)?,
         tenant_slot: tenant_slot()?,
-        subject: part(headers, "X-Hux-Subject", key.subject.as_ref())?,
-        surface: part(headers, "X-Hux-Surface", key.surface.as_ref())?,
+        subject: part(headers, "X-Hux-Subject", key.subject.as_ref(), local.map(|_| Subject::local()))?,
+        surface: part(headers, "X-Hux-Surface", key.surface.as_ref(), local)?,
     };
     Ok(Party { identity: Some(identity), watched_tenant: None })
 }
 
 /// One part of the identity. If the key binds it, its header may be left out and may not differ.
-fn part<T>(headers: &HeaderMap, name: &'static str, bound: Option<&T>) -> Result<T, Error>
+fn part<T>(headers: &HeaderMap, name: &'static str, bound: Option<&T>, default: Option<T>) -> Result<T, Error>
 where
     T: FromStr<Err: Display> + Display + Clone + PartialEq,
 {
-    let sent = header(headers, name, Code::Unauthorized)?.map(str::parse::<T>).transpose();
-    match (sent.map_err(|rule| Code::Unauthorized.at(name, rule))?, bound) {
+    match (given::<T>(headers, name)?, bound) {
         (Some(sent), Some(bound)) if sent != *bound => {
             Err(Code::Unauthorized.at(name, format!("the key is bound to {bound}")))
         }
         (Some(sent), _) => Ok(sent),
-        (None, bound) => bound.cloned().ok_or_else(|| Code::Unauthorized.at(name, "the header is missing")),
+        (None, bound) => {
+            bound.cloned().or(default).ok_or_else(|| Code::Unauthorized.at(name, "the header is missing"))
+        }
     }
+}
+
+fn given<T: FromStr<Err: Display>>(headers: &HeaderMap, name: &'static str) -> Result<Option<T>, Error> {
+    header(headers, name, Code::Unauthorized)?
+        .map(str::parse)
+        .transpose()
+        .map_err(|rule| Code::Unauthorized.at(name, rule))
 }

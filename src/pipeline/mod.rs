@@ -4,7 +4,6 @@
 mod admission;
 mod answer;
 mod audit;
-mod authorize;
 mod catalog;
 mod execute;
 mod identify;
@@ -16,8 +15,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
-use docket_contracts::cards::Cards;
+use docket_contracts::access::Key;
 use docket_contracts::{Code, Error};
+use docket_log_format::Hash;
 use futures_util::FutureExt;
 use hyper::HeaderMap;
 use hyper::body::Body;
@@ -29,9 +29,10 @@ pub use answer::Answer;
 use audit::Tally;
 pub use catalog::{Catalog, Entry, Shapes};
 use execute::Stop;
+pub use identify::LOCAL_OWNER;
 use identify::Party;
-pub use request::Target;
 use request::{Marks, Request};
+pub use request::{Target, most_bytes, read_up_to};
 
 use crate::git::Checkouts;
 use crate::operation::{Caller, Media, Payload, Services, new_correlation_id};
@@ -50,8 +51,7 @@ pub struct Pipeline {
     pub waiting: Arc<Gate>,
     pub streams: Arc<Gate>,
     large_bodies: Semaphore,
-    cards: Cards,
-    stall: Duration,
+    pub stall: Duration,
     tally: Tally,
 }
 
@@ -100,7 +100,8 @@ impl Pipeline {
         let services = Services {
             reserve: Reserve::new(store.folder(), settings.reserve_bytes)?,
             store,
-            cards: catalog.card_states(cards),
+            cards: cards.clone(),
+            descriptors: catalog.0.iter().map(|entry| entry.descriptor).collect(),
             policy,
             checkouts,
             search: Search::default(),
@@ -114,7 +115,6 @@ impl Pipeline {
             waiting: Gate::new("waiting requests", limits.waiting, limits.waiting_per_key),
             streams: Gate::new("open streams", limits.streams, limits.streams_per_key),
             large_bodies: Semaphore::new(LARGE_AT_ONCE),
-            cards: cards.clone(),
             stall: limits.stall(),
             tally: Tally::default(),
         })
@@ -144,15 +144,12 @@ impl Pipeline {
         } else {
             &self.waiting
         };
-        let bytes = entry.map_or(0, |entry| request::most_bytes(body, &entry.descriptor)).min(LARGE_BYTES);
-        let admitted = self
-            .identify_key(headers)
-            .await
-            .and_then(|(hash, key)| Ok((gate.enter(hash, bytes)?, hash, key)));
-        let (pass, key_hash, key) = match admitted {
+        let bytes = entry
+            .map_or(0, |entry| most_bytes(body, entry.descriptor.body_limit.unwrap_or(0)))
+            .min(LARGE_BYTES);
+        let (pass, key_hash, key) = match self.let_in(gate, headers, bytes).await {
             Ok(admitted) => admitted,
             Err(error) => {
-                self.tally.count(error.code);
                 // That a route does not exist is no secret, and it is the more useful thing to hear.
                 return Answer::to_a_stranger(correlation_id, target.err().unwrap_or(error));
             }
@@ -174,8 +171,7 @@ impl Pipeline {
             correlated_by_header: from_header.is_some(),
         };
 
-        if self.services.reserve.is_reached()
-            && !entry.is_some_and(|it| authorize::is_urgent(&it.descriptor, &caller))
+        if self.services.reserve.is_reached() && !entry.is_some_and(|it| it.descriptor.is_urgent_for(&caller))
         {
             // A record for each would use the reserve up.
             self.tally.short_of_space.fetch_add(1, Ordering::Relaxed);
@@ -185,7 +181,7 @@ impl Pipeline {
         let run = async {
             let target = target.as_ref().map_err(Error::clone)?;
             identified?;
-            authorize::check(&target.entry.descriptor, &self.cards, &caller)?;
+            target.entry.descriptor.admit(&self.services.cards, &caller.key, caller.is_human())?;
             sent?;
             self.run(target, headers, body, &mut caller).await
         };
@@ -200,6 +196,18 @@ impl Pipeline {
         Answer::to(caller, result)
     }
 
+    /// Finds the caller's key, and takes its places for a body of that size.
+    pub async fn let_in(
+        &self,
+        gate: &Arc<Gate>,
+        headers: &HeaderMap,
+        bytes: usize,
+    ) -> Result<(Pass, Hash, Arc<Key>), Error> {
+        let identified = self.identify_key(headers).await;
+        let admitted = identified.and_then(|(hash, key)| Ok((gate.enter(hash, bytes)?, hash, key)));
+        admitted.inspect_err(|error| self.tally.count(error.code))
+    }
+
     async fn run<B>(
         &self,
         target: &Target<'_>,
@@ -211,7 +219,7 @@ impl Pipeline {
         B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
     {
         let descriptor = &target.entry.descriptor;
-        let is_large = request::most_bytes(body, descriptor) > LARGE_BYTES;
+        let is_large = most_bytes(body, descriptor.body_limit.unwrap_or(0)) > LARGE_BYTES;
         let _turn = if is_large { Some(self.large_bodies.acquire().await) } else { None };
         let bytes = request::read_body(body, descriptor, self.stall).await?;
         let (text, json, marks) = request::aside_if_large(bytes.as_ref().map_or(0, |it| it.len()), || {

@@ -167,8 +167,8 @@ pub(super) fn token_in(body: &Json, field: &str) -> Result<Option<Token>, Error>
 }
 
 /// How much of a body would be read. One that says that it is over the limit is refused unread.
-pub(super) fn most_bytes(body: &impl Body, descriptor: &Descriptor) -> usize {
-    let (limit, hint) = (descriptor.body_limit.unwrap_or(0), body.size_hint());
+pub fn most_bytes(body: &impl Body, limit: usize) -> usize {
+    let hint = body.size_hint();
     if hint.lower() > limit as u64 { 0 } else { hint.upper().map_or(limit, |sent| limit.min(sent as usize)) }
 }
 
@@ -197,6 +197,13 @@ where
         }
         return Ok(None);
     };
+    read_up_to(body, limit, stall).await.map(Some)
+}
+
+pub async fn read_up_to<B>(body: &mut B, limit: usize, stall: Duration) -> Result<Bytes, Error>
+where
+    B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
+{
     let too_large = || {
         Code::TooLarge.because(format!("the body is over the limit of {limit} bytes")).with("limit", limit)
     };
@@ -204,13 +211,13 @@ where
         return Err(too_large());
     }
     // Each piece is let go as it comes, so that a large body is held once.
-    let whole = BytesMut::with_capacity(most_bytes(body, descriptor));
+    let whole = BytesMut::with_capacity(most_bytes(body, limit));
     let read = Limited::new(body, limit).into_data_stream().try_fold(whole, |mut whole, piece| {
         whole.put(piece);
         std::future::ready(Ok(whole))
     });
     match tokio::time::timeout(stall, read).await {
-        Ok(Ok(whole)) => Ok(Some(whole.freeze())),
+        Ok(Ok(whole)) => Ok(whole.freeze()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(Code::Invalid.because(format!("the body could not be read: {error}"))),
         Err(_) => Err(Code::Invalid

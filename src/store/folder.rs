@@ -143,6 +143,12 @@ impl Folder {
         }
     }
 
+    /// Where the server listens, if one holds the folder.
+    pub fn running_server(&self) -> Option<String> {
+        let held = File::open(self.lock_file()).ok()?.try_lock_shared();
+        self.server_url().filter(|_| matches!(held, Err(TryLockError::WouldBlock)))
+    }
+
     /// Where the server that last held the folder listened. Only good while the lock is taken.
     pub fn server_url(&self) -> Option<String> {
         Some(fs::read_to_string(self.lock_file()).ok()?.strip_suffix('\n')?.to_owned())

@@ -16,6 +16,8 @@ const FOR_WORKERS: &[&str] = &[
     "events.append",
     "events.append_batch",
     "policies.get",
+    "policies.rules",
+    "keys.get_own",
     "approvals.request",
     "approvals.get",
     "runs.gate",
@@ -237,6 +239,7 @@ fn each_needs_a_key_and_the_right_trust_or_scope() {
             Access::ScopeOfCommand => {
                 (server.add_key(json!({"name": "other", "scopes": ["repo:read", "log:admin"]})).1, 403)
             }
+            Access::AnyKey => continue,
             _ => (server.operator(), 401),
         };
         let (reply, outcome) = audited(&server, &sample, &outsider.speaking_for(ALICE, "chat"));
@@ -277,6 +280,7 @@ fn another_owner_or_tenant_finds_nothing_of_ours() {
             let reply = sample.send(&other);
             let is_empty = match sample.descriptor.action {
                 "audit.list" => true,
+                "policies.rules" => reply.json["rules"] == json!([]),
                 "privacy.export" => {
                     reply.json["records"].as_array().unwrap().iter().all(|it| it["type"] == "audit.outcome")
                 }

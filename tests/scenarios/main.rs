@@ -1,6 +1,7 @@
 //! Scenarios against the real binary and real redb files. They are one program, which links once.
 
 mod activity;
+mod agents;
 mod autonomy;
 mod backups;
 mod catalog;

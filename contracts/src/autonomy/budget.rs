@@ -39,6 +39,11 @@ macro_rules! meters {
             pub fn amounts(&self) -> Amounts {
                 Amounts { $($field: self.$field.unwrap_or(0)),+ }
             }
+
+            /// Those that it gives a figure for, even 0.
+            pub fn meters(&self) -> Vec<Meter> {
+                [$(self.$field.map(|_| Meter::$variant)),+].into_iter().flatten().collect()
+            }
         }
 
         meters!(@index Budgets, Option<u64>, $($variant $field)+);
@@ -117,4 +122,7 @@ pub struct BudgetState {
     #[serde(flatten)]
     pub run: Balance,
     pub daily: DailyBalance,
+    /// What only a report can count, and none has for this run. Its use is unknown, and its limit holds nothing back.
+    #[serde(default)]
+    pub unmetered: Vec<Meter>,
 }

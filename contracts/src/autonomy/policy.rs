@@ -93,12 +93,23 @@ pub struct Grant {
 /// Tells a hook which capability a tool call uses.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Rule {
+    /// The host's name for the tool, or the start of one and then `*`.
     pub tool: String,
+    /// A regular expression to find in the command, path or URL, or else in the arguments as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
     pub capability: Capability,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external: Option<bool>,
+}
+
+schema_tag!(RulesSchema = "hux.rules.v1");
+
+/// The rules that hold in a conversation, in the order to try them.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Rules {
+    pub schema: RulesSchema,
+    pub rules: Vec<Rule>,
 }
 
 /// What a policy says. An unknown field is refused, since a misspelt limit would silently not apply.

@@ -11,12 +11,16 @@ use crate::{Id, Time};
 /// The most ancestors that a run may have.
 pub const MAX_RUN_DEPTH: usize = 32;
 pub const MAX_CALL_PATHS: usize = 1000;
+pub const MAX_CALL_CAPABILITIES: usize = 64;
 
 /// A call that an agent is about to make.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct NewCall {
     pub conversation_id: Id,
     pub capability: Capability,
+    /// Others that the same call uses. A `deny` of any blocks it, and it goes through unasked only if all would.
+    #[schemars(length(max = MAX_CALL_CAPABILITIES))]
+    pub also: Option<Vec<Capability>>,
     pub argument_hash: ArgumentHash,
     /// Marks a call with a local capability as external.
     pub external: Option<bool>,
@@ -27,6 +31,12 @@ pub struct NewCall {
     pub paths: Option<Vec<String>>,
     /// The run's first call fixes it.
     pub parent_run_id: Option<Id>,
+}
+
+impl NewCall {
+    pub fn capabilities(&self) -> impl Iterator<Item = &Capability> {
+        [&self.capability].into_iter().chain(self.also.iter().flatten())
+    }
 }
 
 vocabulary! {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -36,6 +36,20 @@ impl CommandType {
             Self::UpdateTaskStatus | Self::UpdateWorkplanStatus => Scope::RepoWorkStatus,
             Self::WritebackIds => Scope::RepoWritebackIds,
             Self::AssignAgents => Scope::RepoAgentAssign,
+        }
+    }
+
+    pub fn params_schema(self, generator: &mut SchemaGenerator) -> Schema {
+        match self {
+            Self::Register => generator.root_schema_for::<Register>(),
+            Self::SetHostPath => generator.root_schema_for::<SetHostPath>(),
+            Self::SetLifecycle => generator.root_schema_for::<SetLifecycle>(),
+            Self::Reconcile => generator.root_schema_for::<Reconcile>(),
+            Self::RebuildIndex => generator.root_schema_for::<RebuildIndex>(),
+            Self::UpdateTaskStatus => generator.root_schema_for::<UpdateTaskStatus>(),
+            Self::UpdateWorkplanStatus => generator.root_schema_for::<UpdateWorkplanStatus>(),
+            Self::WritebackIds => generator.root_schema_for::<WritebackIds>(),
+            Self::AssignAgents => generator.root_schema_for::<AssignAgents>(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod add;
 mod list;
+mod own;
 pub mod recovery;
 mod revoke;
 mod rotate;
@@ -9,6 +10,7 @@ mod rules;
 
 pub use add::AddKey;
 pub use list::ListKeys;
+pub use own::GetOwnKey;
 pub use revoke::RevokeKey;
 pub use rotate::RotateKey;
 pub use rules::{hash_secret, issue, operator};

@@ -1,6 +1,7 @@
 use docket_contracts::activity::ServerKind;
 use docket_contracts::autonomy::{
-    Amounts, ApprovalStatus, MAX_CALL_PATHS, Meter, NewCall, OfRun, Reason, Verdict,
+    Amounts, ApprovalStatus, Capability, MAX_CALL_CAPABILITIES, MAX_CALL_PATHS, Meter, NewCall, OfRun,
+    Reason, Verdict,
 };
 use docket_contracts::cards::Card;
 use docket_contracts::{Code, Error, Id};
@@ -40,15 +41,17 @@ impl Operation for Gate {
 
     fn validate(Input { caller, params, body: call, .. }: Input<Self>) -> Result<Self, Error> {
         caller.admit(&call.conversation_id)?;
-        if call.paths.as_ref().is_some_and(|paths| paths.len() > MAX_CALL_PATHS) {
-            let problem = format!("there are more than the limit of {MAX_CALL_PATHS}");
-            return Err(Code::Unprocessable.at("paths", problem).with("limit", MAX_CALL_PATHS));
+        for (field, len, limit) in [
+            ("paths", call.paths.as_ref().map_or(0, Vec::len), MAX_CALL_PATHS),
+            ("also", call.also.as_ref().map_or(0, Vec::len), MAX_CALL_CAPABILITIES),
+        ] {
+            if len > limit {
+                let problem = format!("there are more than the limit of {limit}");
+                return Err(Code::Unprocessable.at(field, problem).with("limit", limit));
+            }
         }
-        Ok(Self {
-            run_id: params.id,
-            external: call.capability.is_external() || call.external == Some(true),
-            call,
-        })
+        let external = call.capabilities().any(Capability::is_external) || call.external == Some(true);
+        Ok(Self { run_id: params.id, external, call })
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Verdict, Error> {
@@ -58,7 +61,7 @@ impl Operation for Gate {
         let (reason, approval) = self.judge(&standing, decision)?;
         let verdict = Verdict::new(reason, approval.as_ref().map(|approval| approval.state.id.clone()));
 
-        let delegations = self.call.capability.delegates().into();
+        let delegations = self.call.capabilities().any(Capability::delegates).into();
         let judged = CallJudged {
             run_id: self.run_id.clone(),
             capability: self.call.capability.clone(),
@@ -118,17 +121,17 @@ impl Operation for Gate {
 impl Gate {
     /// The first rule that applies decides.
     fn judge(&self, standing: &Standing, decision: &mut Decision) -> Result<(Reason, Option<Stored>), Error> {
-        let NewCall { capability, paths, .. } = &self.call;
+        let (call, paths) = (&self.call, self.call.paths.as_deref().unwrap_or_default());
         let (policies, now) = (&standing.policies, decision.transaction.now());
         let reason = if standing.run().stopped {
             Reason::RunStopped
         } else if !self.has_budget(standing, decision)? {
             Reason::BudgetExhausted
-        } else if !policies.keeps_within_scope(capability, paths.as_deref().unwrap_or_default()) {
+        } else if !policies.keeps_within_scope(call.capabilities().any(Capability::touches_files), paths) {
             Reason::OutOfScope
-        } else if policies.denies(capability, now) {
+        } else if call.capabilities().any(|it| policies.denies(it, now)) {
             Reason::DeniedByPolicy
-        } else if !self.external && policies.allows(standing.run(), capability, now) {
+        } else if !self.external && call.capabilities().all(|it| policies.allows(standing.run(), it, now)) {
             Reason::AllowedByPolicy
         } else {
             let approval = self.approval(decision)?;
@@ -142,14 +145,14 @@ impl Gate {
         let is_new_child = standing.run().parent.is_some() && !standing.run().counted;
         let blocks = |meter: &Meter| match meter {
             Meter::Subagents => is_new_child,
-            Meter::Delegations => self.call.capability.delegates(),
+            Meter::Delegations => self.call.capabilities().any(Capability::delegates),
             _ => true,
         };
         let has_budget = !standing.exhausted(decision.views())?.iter().flatten().any(blocks);
         if has_budget && is_new_child {
             let charge = standing.charge(Amounts { subagents: 1, ..Amounts::default() });
             decision.append(
-                &UsageAdded { run_id: self.run_id.clone(), as_subagent: true, charge },
+                &UsageAdded { run_id: self.run_id.clone(), as_subagent: true, charge, meters: Vec::new() },
                 Extras::default(),
             )?;
         }

@@ -39,6 +39,7 @@ impl Operation for ReportUsage {
         let added = UsageAdded {
             run_id: self.run_id,
             as_subagent: false,
+            meters: self.usage.meters(),
             charge: standing.charge(self.usage.amounts()),
         };
         decision.append(&added, Extras::default())?;

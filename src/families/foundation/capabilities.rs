@@ -1,5 +1,5 @@
 use docket_contracts::cards::Card;
-use docket_contracts::foundation::Capabilities;
+use docket_contracts::foundation::{Capabilities, CardState};
 use docket_contracts::identity::Identity;
 use docket_contracts::{Error, VERSION};
 
@@ -32,7 +32,7 @@ impl Operation for GetCapabilities {
     }
 
     async fn present(identity: Identity, reading: Reading) -> Result<Self::Reply, Error> {
-        let cards = reading.services.cards.clone();
+        let cards = Card::ALL.iter().map(|card| state(*card, &reading.services)).collect();
         Ok(Typed(Capabilities {
             schema: Default::default(),
             contract_version: VERSION.into(),
@@ -40,4 +40,10 @@ impl Operation for GetCapabilities {
             cards,
         }))
     }
+}
+
+fn state(card: Card, services: &Services) -> CardState {
+    let its = services.descriptors.iter().filter(|it| it.card == Some(card));
+    let routes = its.map(|it| format!("{} {}", it.method.as_str(), it.path)).collect();
+    CardState { card, enabled: services.cards.is_on(card), requires: card.requires().into(), routes }
 }

@@ -1,6 +1,6 @@
 //! Checks a command's parameters and takes the secrets out, before anything is stored.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 use std::sync::LazyLock;
 
 use docket_contracts::repo::{
@@ -89,17 +89,4 @@ fn without_credentials(url: &str) -> String {
             .expect("it is valid")
     });
     CREDENTIALS.replace(url.trim(), "$1$2").into()
-}
-
-/// Where a path leads: through its links if it exists, and otherwise by its text.
-pub fn resolved(path: &Path) -> PathBuf {
-    std::fs::canonicalize(path).unwrap_or_else(|_| {
-        path.components().fold(PathBuf::new(), |mut resolved, component| {
-            match component {
-                Component::ParentDir => drop(resolved.pop()),
-                other => resolved.push(other),
-            }
-            resolved
-        })
-    })
 }

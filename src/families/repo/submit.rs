@@ -18,6 +18,7 @@ use super::permission::{self, Wanted};
 use super::{params, rules};
 use crate::operation::json::Json;
 use crate::operation::*;
+use crate::paths::resolved;
 use crate::policy::{Permission, Question};
 use crate::store::{Extras, Store, Topic};
 
@@ -123,7 +124,7 @@ impl Operation for Submit {
     }
 
     async fn prepare(&mut self, caller: &Caller, reading: &Reading) {
-        self.can_ask = reading.services.cards.iter().any(|card| card.card == Card::Autonomy && card.enabled);
+        self.can_ask = reading.services.cards.is_on(Card::Autonomy);
         self.permission = self.seek_permission(caller, reading).await;
     }
 
@@ -188,8 +189,8 @@ impl Submit {
         }
         let is_here = self.params["host_id"] == *services.checkouts.host_id;
         let resolve = tokio::task::spawn_blocking(move || {
-            let path = params::resolved(Path::new(&path));
-            (services.checkouts.roots.iter().any(|root| path.starts_with(params::resolved(root))), path)
+            let path = resolved(Path::new(&path));
+            (services.checkouts.roots.iter().any(|root| path.starts_with(resolved(root))), path)
         });
         let (is_under_a_root, path) = resolve.await.expect("resolving does not panic");
         if !is_under_a_root && !caller.key.has(Scope::RepoAdmin) {

@@ -1,9 +1,9 @@
-//! Reaches the pipeline: through the server that holds the store, or else in this process.
+//! Calls the pipeline, over a link and under a key.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
 use docket_contracts::page::Limit;
 use futures_util::stream::BoxStream;
@@ -11,77 +11,20 @@ use futures_util::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use hyper::{Request, Response, StatusCode};
+use hyper::{HeaderMap, Request, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use super::link::Link;
 use super::{Global, Usage, output, read_text};
 use crate::effects;
 use crate::families::repo::Submit;
-use crate::instance::Instance;
 use crate::net::HttpClient;
 use crate::operation::{Media, Method, Operation};
-use crate::settings::Settings;
-use crate::store::{Folder, Manifest, StoreError};
 use crate::surfaces::http::Api;
 
-/// How long to wait for a server that is starting, or for another command to finish.
-const PATIENCE: Duration = Duration::from_secs(60);
-
 pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
-
-pub enum Link {
-    Server(String),
-    InProcess(Box<Instance>),
-}
-
-impl Link {
-    /// Finds an existing store.
-    pub async fn find(global: &Global) -> anyhow::Result<Self> {
-        let folder = global.folder();
-        if global.url().is_none() && Manifest::read(&folder)?.is_none() {
-            bail!(
-                "{} holds no store; name one with --data, or make one with `docket serve`",
-                folder.path().display()
-            );
-        }
-        Self::find_or_found(global).await
-    }
-
-    pub async fn find_or_found(global: &Global) -> anyhow::Result<Self> {
-        match global.url() {
-            Some(url) if url.starts_with("http://") || url.starts_with("https://") => Ok(Self::Server(url)),
-            Some(url) => Err(Usage(format!("the URL {url} must begin with http:// or https://")).into()),
-            None => {
-                let (folder, is_new) = (global.folder(), !global.folder().manifest().exists());
-                let link = Self::to_folder(&folder).await?;
-                if is_new {
-                    output::hint(format_args!("made a new store in {}", folder.path().display()));
-                }
-                Ok(link)
-            }
-        }
-    }
-
-    async fn to_folder(folder: &Folder) -> anyhow::Result<Self> {
-        let (settings, started) = (Settings::read(folder)?, Instant::now());
-        let _progress = output::progress("{spinner} opening the store");
-        loop {
-            let error = match Instance::open(folder, &settings) {
-                Ok(instance) => return Ok(Self::InProcess(Box::new(instance))),
-                Err(error) => error,
-            };
-            match (error.downcast_ref(), folder.server_url()) {
-                (Some(StoreError::InUse { .. }), Some(url)) => return Ok(Self::Server(url)),
-                (Some(StoreError::InUse { .. }), None) if started.elapsed() < PATIENCE => {
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                }
-                _ => return Err(error),
-            }
-        }
-    }
-}
 
 /// The server's refusal, in what the errors of both contracts have in common.
 #[derive(Debug, Deserialize, thiserror::Error)]
@@ -89,11 +32,18 @@ impl Link {
 pub struct Refused {
     #[serde(skip)]
     pub status: StatusCode,
-    code: String,
-    message: String,
+    pub code: String,
+    pub message: String,
     correlation_id: String,
     #[serde(default)]
     details: Value,
+}
+
+impl Refused {
+    /// Whether it is a refusal that waiting will not mend.
+    pub fn lasts(error: &anyhow::Error) -> bool {
+        error.downcast_ref().is_some_and(|it: &Self| !matches!(it.status.as_u16(), 429 | 502..))
+    }
 }
 
 fn approval_in(details: &Value) -> String {
@@ -102,7 +52,9 @@ fn approval_in(details: &Value) -> String {
 
 pub struct Client {
     pub link: Link,
-    authorization: HeaderValue,
+    /// Sent with every request.
+    pub headers: HeaderMap,
+    http: OnceLock<HttpClient>,
 }
 
 impl Client {
@@ -111,50 +63,65 @@ impl Client {
     }
 
     pub fn over(link: Link, global: &Global) -> anyhow::Result<Self> {
+        Self::holding(link, global, "operator")
+    }
+
+    /// With the key that is given, or else with the folder's key of that name.
+    pub fn holding(link: Link, global: &Global, name: &str) -> anyhow::Result<Self> {
         let folder = global.folder();
         let key = match global.key()? {
             Some(key) => key,
             // The folder's key goes to the folder's own server and to no other.
             None if global.url().is_none_or(|url| Some(url) == folder.server_url()) => {
-                read_text(&folder.bearer_key("operator"))?
+                read_text(&folder.bearer_key(name))?
             }
             None => return Err(Usage("a server named by URL needs --key-file or DOCKET_KEY".into()).into()),
         };
         ensure!(!key.trim().is_empty(), "the key file is empty");
-        let authorization = format!("Bearer {}", key.trim()).try_into();
-        Ok(Self {
-            link,
-            authorization: authorization.map_err(|_| anyhow!("the key must be one line of text"))?,
-        })
+        let authorization = format!("Bearer {}", key.trim())
+            .try_into()
+            .map_err(|_| anyhow!("the key must be one line of text"))?;
+        let headers = [
+            (AUTHORIZATION, authorization),
+            (CONTENT_TYPE, HeaderValue::from_static(Media::Json.content_type())),
+        ];
+        Ok(Self { link, headers: headers.into_iter().collect(), http: OnceLock::new() })
     }
 
-    /// Gives the body of a reply that is a success, as it arrives.
-    pub async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> anyhow::Result<Chunks> {
-        let request = |uri: &str| {
-            let request = Request::builder()
-                .method(method.as_str())
-                .uri(uri)
-                .header(AUTHORIZATION, &self.authorization);
-            request.header(CONTENT_TYPE, Media::Json.content_type()).body(Full::<Bytes>::from(body))
-        };
-        let (status, chunks) = match &self.link {
+    /// Sends a request that has only a path, and gives the reply whatever its status.
+    pub async fn exchange(&self, request: Request<Bytes>) -> anyhow::Result<(StatusCode, Chunks)> {
+        let mut request = request.map(Full::new);
+        request.headers_mut().extend(self.headers.clone());
+        match &self.link {
             Link::Server(url) => {
-                let sent = HttpClient::to(url)?.send(request(&format!("{url}{path}"))?).await;
-                split(sent.with_context(|| format!("cannot reach the server at {url}"))?)
+                *request.uri_mut() = format!("{url}{}", request.uri()).try_into()?;
+                let http = match self.http.get() {
+                    Some(http) => http,
+                    None => HttpClient::to(url).map(|http| self.http.get_or_init(|| http))?,
+                };
+                Ok(split(
+                    http.send(request).await.with_context(|| format!("cannot reach the server at {url}"))?,
+                ))
             }
             Link::InProcess(instance) => {
-                let (api, request, mut response) =
-                    (Api::new(instance.pipeline.clone()), request(path)?, None);
+                let (api, mut response) = (Arc::new(Api::new(instance.pipeline.clone())), None);
+                let is_a_repo_command = request.uri() == Submit::DESCRIPTOR.path;
                 let answer = async { response = Some(api.handle(request).await) };
                 // With no server, a repo command is run here; nothing else sets an effect off.
-                match path == Submit::DESCRIPTOR.path {
+                match is_a_repo_command {
                     true => effects::repo::run_until(&instance.pipeline.services, false, answer).await,
                     false => answer.await,
                 }
                 instance.pipeline.record_tally();
-                split(response.expect("it was awaited"))
+                Ok(split(response.expect("it was awaited")))
             }
-        };
+        }
+    }
+
+    /// Gives the body of a reply that is a success, as it arrives.
+    pub async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> anyhow::Result<Chunks> {
+        let (status, chunks) =
+            self.exchange(Request::builder().method(method.as_str()).uri(path).body(body.into())?).await?;
         if status.is_success() {
             return Ok(chunks);
         }
@@ -169,13 +136,23 @@ impl Client {
         self.call(Method::Get, path, Vec::new()).await
     }
 
+    /// Calls an operation, with the values for its path.
+    pub async fn post<Op: Operation, T: DeserializeOwned>(
+        &self,
+        ids: &[&str],
+        body: impl Serialize,
+    ) -> anyhow::Result<T> {
+        self.call(
+            Op::DESCRIPTOR.method,
+            &Op::DESCRIPTOR.fill(ids.iter().copied()),
+            serde_json::to_vec(&body)?,
+        )
+        .await
+    }
+
     pub async fn get_if_there<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<T>> {
         match self.get(path).await {
-            Err(error)
-                if error.downcast_ref().is_some_and(|it: &Refused| it.status == StatusCode::NOT_FOUND) =>
-            {
-                Ok(None)
-            }
+            Err(error) if error.downcast_ref().is_some_and(|it: &Refused| it.code == "not_found") => Ok(None),
             found => found.map(Some),
         }
     }

@@ -85,10 +85,7 @@ impl Log {
             .await
         {
             Ok(chunks) => chunks,
-            Err(error) => {
-                let lasts = |it: &Refused| !matches!(it.status.as_u16(), 429 | 503);
-                return if error.downcast_ref().is_some_and(lasts) { Err(error) } else { Ok(()) };
-            }
+            Err(error) => return if Refused::lasts(&error) { Err(error) } else { Ok(()) },
         };
         let mut lines = StreamReader::new(chunks).lines();
         while let Ok(Some(line)) = lines.next_line().await {

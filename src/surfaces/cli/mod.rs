@@ -1,15 +1,21 @@
 //! The command line. Each command is a file, and doc comments are its help.
 
+mod agent_key;
 mod backup;
 mod client;
 mod export;
+mod hook;
 mod key;
+mod link;
 mod log;
+mod mcp;
 mod output;
+mod owner;
 mod replay;
 mod repo;
 mod report;
 mod restore;
+mod run;
 mod serve;
 mod source;
 mod status;
@@ -44,6 +50,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Serve),
+    Hook(hook::Hook),
+    Run(run::Run),
+    Mcp(mcp::Mcp),
     Status(status::Status),
     Backup(backup::Backup),
     Restore(restore::Restore),
@@ -61,7 +70,7 @@ enum Command {
     Work(work::Work),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 struct Global {
     /// The data folder [env: DOCKET_DATA] [default: ./docket-data]
     #[arg(long, global = true, value_name = "DIR")]
@@ -69,7 +78,7 @@ struct Global {
     /// A server to use in place of the data folder [env: DOCKET_URL]
     #[arg(long, global = true)]
     url: Option<String>,
-    /// A file with the key to call with [env: DOCKET_KEY, the key itself] [default: DIR/keys/operator.key]
+    /// A file with the key to call with [env: DOCKET_KEY, the key itself] [default: one in DIR/keys]
     #[arg(long, global = true, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// Print JSON
@@ -113,10 +122,18 @@ fn read_text(path: &Path) -> anyhow::Result<String> {
 #[error("{0}")]
 struct Usage(String);
 
+/// The exit code is another program's, which has said all that there is to say.
+#[derive(Debug, thiserror::Error)]
+#[error("exit code {0}")]
+struct Exit(u8);
+
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let done = match command {
         Command::Serve(serve) => serve.run(&global),
+        Command::Hook(hook) => hook.run(&global),
+        Command::Run(run) => block_on(run.run(&global)),
+        Command::Mcp(mcp) => block_on(mcp.run(&global)),
         Command::Status(status) => block_on(status.run(&global)),
         Command::Backup(backup) => block_on(backup.run(&global)),
         Command::Restore(restore) => restore.run(&global),
@@ -134,6 +151,9 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
+            if let Some(Exit(code)) = error.downcast_ref() {
+                return ExitCode::from(*code);
+            }
             output::hint(format_args!("docket: {error:#}"));
             if error.downcast_ref().is_some_and(|it: &client::Refused| it.status == 401) {
                 output::hint(
@@ -145,7 +165,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_max_level(tracing::Level::WARN)

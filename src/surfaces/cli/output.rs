@@ -84,3 +84,11 @@ pub fn progress(template: &str) -> ProgressBar {
     }
     bar
 }
+
+pub fn shortened(text: &str, most_bytes: usize) -> String {
+    if text.len() <= most_bytes {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(most_bytes)])
+    }
+}

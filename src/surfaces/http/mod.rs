@@ -1,5 +1,6 @@
 //! HTTP: routes read off the catalog, and the four open ones beside them.
 
+mod mcp;
 mod metrics;
 mod openapi;
 mod response;
@@ -51,16 +52,28 @@ impl Api {
         Self { pipeline, router, metrics: Metrics::new(), openapi: OnceLock::new() }
     }
 
-    pub async fn handle<B>(&self, request: Request<B>) -> Response
+    pub async fn handle<B>(self: &Arc<Self>, request: Request<B>) -> Response
+    where
+        B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
+    {
+        let path = request.uri().path();
+        if matches!(*request.method(), Method::GET | Method::HEAD)
+            && let Some(response) = self.open_route(path)
+        {
+            return response;
+        }
+        match path {
+            "/mcp" => Box::pin(self.mcp(request)).await.unwrap_or_else(|error| self.refuse(error)),
+            _ => self.call(request).await,
+        }
+    }
+
+    /// For a route of the catalog.
+    async fn call<B>(&self, request: Request<B>) -> Response
     where
         B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
     {
         let (head, mut body) = request.into_parts();
-        if matches!(head.method, Method::GET | Method::HEAD)
-            && let Some(response) = self.open_route(head.uri.path())
-        {
-            return response;
-        }
         let started = Instant::now();
         let target = self.route(&head.method, &head.uri);
         let action = target.as_ref().map_or("unknown", |target| target.entry.descriptor.action);

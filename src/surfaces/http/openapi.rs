@@ -67,6 +67,7 @@ fn operation(entry: &Entry, requests: &mut SchemaGenerator, replies: &mut Schema
         Access::Human(_) => {
             "Only a human may call it: router or relay trust, on chat, telegram or voice.".into()
         }
+        Access::AnyKey => "Any key may call it.".into(),
         Access::ScopeOfCommand => "It needs the scope of the command's type.".into(),
         Access::Scope(scope) => format!("It needs the scope `{scope}`."),
     };

@@ -355,18 +355,7 @@ fn with_the_checkout_moved_away_replay_rebuilds_the_same_index_from_the_log() {
 #[test]
 fn the_published_catalog_is_current() {
     use docket_contracts::repo::*;
-    use schemars::schema_for;
-    let params = |kind| match kind {
-        CommandType::Register => schema_for!(Register),
-        CommandType::SetHostPath => schema_for!(SetHostPath),
-        CommandType::SetLifecycle => schema_for!(SetLifecycle),
-        CommandType::Reconcile => schema_for!(Reconcile),
-        CommandType::RebuildIndex => schema_for!(RebuildIndex),
-        CommandType::UpdateTaskStatus => schema_for!(UpdateTaskStatus),
-        CommandType::UpdateWorkplanStatus => schema_for!(UpdateWorkplanStatus),
-        CommandType::WritebackIds => schema_for!(WritebackIds),
-        CommandType::AssignAgents => schema_for!(AssignAgents),
-    };
+    let params = |kind: CommandType| kind.params_schema(&mut Default::default());
     let descriptors: Vec<_> =
         docket::pipeline::Catalog::standard().0.iter().map(|entry| entry.descriptor).collect();
     let reads = descriptors.iter().filter(|it| it.is_repo() && it.wrapper.is_none()).map(|it| {

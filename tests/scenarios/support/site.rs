@@ -121,7 +121,12 @@ impl Server {
         self.stranger().holding(&self.key("router")).speaking_for(ALICE, "chat")
     }
 
-    /// The same owner's agent.
+    /// The one person on a laptop.
+    pub fn local_owner(&self) -> Caller {
+        self.stranger().holding(&self.key("router")).with("X-Docket-Local-Owner", "chat")
+    }
+
+    /// Alice's agent.
     pub fn worker(&self) -> Caller {
         self.stranger().holding(&self.key("worker")).speaking_for(ALICE, "worker")
     }
@@ -180,7 +185,14 @@ pub struct Ran {
 
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
+        Self::from(command.output().unwrap())
+    }
+
+    pub fn at_the_end_of(child: Child) -> Self {
+        Self::from(child.wait_with_output().unwrap())
+    }
+
+    fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

@@ -64,6 +64,9 @@ pub struct UsageAdded {
     /// Whether this is the run itself being counted as a child, and no report of its own.
     pub as_subagent: bool,
     pub charge: Charge,
+    /// What the report gave a figure for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub meters: Vec<Meter>,
 }
 
 impl Event for UsageAdded {
@@ -74,6 +77,10 @@ impl Event for UsageAdded {
         if self.as_subagent {
             runs::change(stamp, &self.run_id, views, |run| run.counted = true)?;
         }
+        runs::change(stamp, &self.charge.root_run_id, views, |root| {
+            root.metered.retain(|meter| !self.meters.contains(meter));
+            root.metered.extend(&self.meters);
+        })?;
         self.charge.project(stamp, views)
     }
 }

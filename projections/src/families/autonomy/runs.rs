@@ -42,6 +42,8 @@ pub struct RunState {
 
     // A root keeps these for its whole tree.
     pub spent: Amounts,
+    /// What any report has given a figure for.
+    pub metered: Vec<Meter>,
     /// Up to when its running time has been put on the daily budgets.
     pub clock_charged_until: Time,
     /// The limits that its conversation has been told are used up: the run's, and the day's.
@@ -181,6 +183,7 @@ impl RunSeen {
             outcome: None,
             allowed: Vec::new(),
             spent: Amounts::default(),
+            metered: Vec::new(),
             clock_charged_until: self.started_at,
             reported: Default::default(),
         };

@@ -126,7 +126,10 @@ impl Standing {
         run.limits.scope = scopes.reduce(|a, b| PathScope { paths: folders::in_common(&a.paths, &b.paths) });
         let day = self.now.to_string().split('T').next().unwrap_or_default().to_owned();
         let (run_id, root_run_id) = (self.run().id.clone(), self.root().id.clone());
+        let metered = runs::run(&self.root().identity, &root_run_id).require(views)?.metered;
+        let is_unmetered = |meter: &Meter| run.spent[*meter] == 0 && !metered.contains(meter);
         Ok(BudgetState {
+            unmetered: [Meter::Tokens, Meter::SpendMicros].into_iter().filter(is_unmetered).collect(),
             schema: Default::default(),
             run_id,
             root_run_id,

@@ -1,7 +1,8 @@
 //! How the policies over a run add up.
 
 use docket_contracts::autonomy::{Capability, Policy, PolicyScope, Ruling, Terms};
-use docket_contracts::{Error, Time};
+use docket_contracts::identity::Identity;
+use docket_contracts::{Error, Id, Time};
 use docket_projections::Snapshot;
 use docket_projections::autonomy::policies;
 use docket_projections::autonomy::runs::RunState;
@@ -27,12 +28,18 @@ pub struct Policies(pub Vec<Layer>);
 impl Policies {
     /// An ancestor's conversation has a say too, so that no child escapes its policy by moving.
     pub fn over(lineage: &[RunState], views: &dyn Views) -> Result<Self, ViewError> {
-        let (owner, mut layers) = (&lineage[0].identity, Vec::<Layer>::new());
-        let mut scopes = Vec::new();
-        for run in lineage {
-            let project =
-                project_of(owner, &run.conversation_id, views)?.as_ref().map(PolicyScope::of_project);
-            scopes.push((PolicyScope::of_conversation(&run.conversation_id), project.clone()));
+        Self::over_conversations(&lineage[0].identity, lineage.iter().map(|run| &run.conversation_id), views)
+    }
+
+    pub fn over_conversations<'a>(
+        owner: &Identity,
+        conversations: impl IntoIterator<Item = &'a Id>,
+        views: &dyn Views,
+    ) -> Result<Self, ViewError> {
+        let (mut scopes, mut layers) = (Vec::new(), Vec::<Layer>::new());
+        for conversation in conversations {
+            let project = project_of(owner, conversation, views)?.as_ref().map(PolicyScope::of_project);
+            scopes.push((PolicyScope::of_conversation(conversation), project.clone()));
             scopes.extend(project.map(|project| (project, None)));
         }
         for (scope, project) in scopes.into_iter().chain([(PolicyScope::global(), None)]) {
@@ -78,11 +85,9 @@ impl Policies {
     }
 
     /// A file call that does not say what it touches is outside any scope.
-    pub fn keeps_within_scope(&self, capability: &Capability, paths: &[String]) -> bool {
+    pub fn keeps_within_scope(&self, touches_files: bool, paths: &[String]) -> bool {
         let mut scopes = self.terms().filter_map(|terms| terms.budgets.scope.as_ref());
-        scopes.all(|scope| {
-            !(paths.is_empty() && capability.touches_files()) && folders::all_within(paths, &scope.paths)
-        })
+        scopes.all(|scope| !(paths.is_empty() && touches_files) && folders::all_within(paths, &scope.paths))
     }
 }
 

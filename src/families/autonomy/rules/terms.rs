@@ -5,6 +5,7 @@ use docket_contracts::identity::Identity;
 use docket_contracts::{Code, Error};
 
 use super::folders::AbsolutePath;
+use crate::agents::naming;
 use crate::operation::json::Json;
 
 pub const IF_MATCH: &str = "The revision to replace. The first PUT needs none.";
@@ -51,6 +52,12 @@ pub fn checked(
         [("grants", terms.grants.len()), ("rules", terms.rules.len()), ("budgets.scope.paths", folders.len())]
     {
         check_len(field, len)?;
+    }
+    for (index, pattern) in
+        terms.rules.iter().enumerate().filter_map(|(index, it)| Some((index, it.pattern.as_ref()?)))
+    {
+        naming::compile(pattern)
+            .map_err(|error| Code::Unprocessable.at(&format!("rules[{index}].pattern"), error))?;
     }
     terms.grants.iter_mut().for_each(|grant| grant.granted_by = granted_by.cloned());
     Ok(terms)

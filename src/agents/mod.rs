@@ -1,0 +1,9 @@
+//! What Docket knows of agents: their hosts' protocols and settings, their tools, and their processes.
+
+pub mod host;
+pub mod naming;
+mod outward;
+pub mod processes;
+pub mod settings;
+mod shell;
+pub mod signals;

@@ -1,0 +1,77 @@
+//! Finds the store: behind the server that holds it, or else in this process.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+
+use super::{Global, Usage, output};
+use crate::instance::Instance;
+use crate::settings::Settings;
+use crate::store::{Folder, Manifest, StoreError};
+
+/// How long to wait for a server that is starting, or for another command to finish.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub enum Link {
+    Server(String),
+    InProcess(Box<Instance>),
+}
+
+impl Link {
+    /// For what is of no use without a server, and must not keep one from starting.
+    pub fn to_a_server(global: &Global) -> anyhow::Result<Self> {
+        let folder = global.folder();
+        let none = || {
+            format!(
+                "no server is running on {}; start one with `docket serve --cards all`, or name one with --url",
+                folder.path().display()
+            )
+        };
+        global.url().or_else(|| folder.running_server()).with_context(none).map(Self::Server)
+    }
+
+    /// Finds an existing store.
+    pub async fn find(global: &Global) -> anyhow::Result<Self> {
+        let folder = global.folder();
+        if global.url().is_none() && Manifest::read(&folder)?.is_none() {
+            bail!(
+                "{} holds no store; name one with --data, or make one with `docket serve`",
+                folder.path().display()
+            );
+        }
+        Self::find_or_found(global).await
+    }
+
+    pub async fn find_or_found(global: &Global) -> anyhow::Result<Self> {
+        match global.url() {
+            Some(url) if url.starts_with("http://") || url.starts_with("https://") => Ok(Self::Server(url)),
+            Some(url) => Err(Usage(format!("the URL {url} must begin with http:// or https://")).into()),
+            None => {
+                let (folder, is_new) = (global.folder(), !global.folder().manifest().exists());
+                let link = Self::to_folder(&folder).await?;
+                if is_new {
+                    output::hint(format_args!("made a new store in {}", folder.path().display()));
+                }
+                Ok(link)
+            }
+        }
+    }
+
+    async fn to_folder(folder: &Folder) -> anyhow::Result<Self> {
+        let (settings, started) = (Settings::read(folder)?, Instant::now());
+        let _progress = output::progress("{spinner} opening the store");
+        loop {
+            let error = match Instance::open(folder, &settings) {
+                Ok(instance) => return Ok(Self::InProcess(Box::new(instance))),
+                Err(error) => error,
+            };
+            match (error.downcast_ref(), folder.server_url()) {
+                (Some(StoreError::InUse { .. }), Some(url)) => return Ok(Self::Server(url)),
+                (Some(StoreError::InUse { .. }), None) if started.elapsed() < PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+}
