@@ -31,7 +31,7 @@ pub fn build() -> anyhow::Result<PathBuf> {
 pub struct Docket {
     pub server: Server,
     binary: PathBuf,
-    address: String,
+    pub address: String,
     folder: TempDir,
 }
 
@@ -44,15 +44,20 @@ impl Docket {
         Ok(Self { server, binary: binary.to_owned(), address, folder })
     }
 
-    /// Runs the command line against this server.
+    /// The command line, against this server.
+    pub fn program<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Command {
+        let mut program = Command::new(&self.binary);
+        program
+            .args(arguments)
+            .env("DOCKET_DATA", "data")
+            .env_remove("DOCKET_URL")
+            .env_remove("DOCKET_KEY")
+            .current_dir(&self.folder);
+        program
+    }
+
     pub fn run<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> anyhow::Result<String> {
-        output_of(
-            Command::new(&self.binary)
-                .args(arguments)
-                .env("DOCKET_DATA", "data")
-                .env_remove("DOCKET_URL")
-                .current_dir(&self.folder),
-        )
+        output_of(&mut self.program(arguments))
     }
 
     pub fn command(&self, arguments: &str) -> anyhow::Result<Value> {

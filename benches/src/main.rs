@@ -1,5 +1,6 @@
 //! Measures Docket beside PostgreSQL and Redis in one run. `docs/performance.md` has the method.
 
+mod agents;
 mod docket;
 mod gate;
 mod http;
@@ -42,6 +43,8 @@ enum Part {
     Kept,
     /// Lists, search and erasure, with few records and with many
     Growth,
+    /// The hook, the supervisor and MCP, beside curl
+    Agents,
     /// The largest artifacts
     Uploads,
 }
@@ -49,7 +52,7 @@ enum Part {
 #[derive(Parser)]
 struct Options {
     /// The parts to run
-    #[arg(default_values = ["commands", "gate", "bulk", "log", "repo", "kept", "growth", "uploads"])]
+    #[arg(default_values = ["commands", "gate", "bulk", "log", "repo", "kept", "growth", "agents", "uploads"])]
     parts: Vec<Part>,
     /// The numbers of clients
     #[arg(long, value_delimiter = ',', default_values = ["1", "16", "64"])]
@@ -106,6 +109,9 @@ fn main() -> anyhow::Result<()> {
         }
         if options.parts.contains(&Part::Growth) {
             kept::as_records_grow(Docket::start(&binary)?).await?;
+        }
+        if options.parts.contains(&Part::Agents) {
+            agents::measure(Docket::start(&binary)?)?;
         }
         if options.parts.contains(&Part::Uploads) {
             uploads::measure(Docket::start(&binary)?).await?;

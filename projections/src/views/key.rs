@@ -117,7 +117,7 @@ impl KeyPart for str {
         // UTF-8 has no byte 255, so adding one frees 0 to end the text.
         let start = key.0.len();
         key.0.extend_from_slice(self.as_bytes());
-        key.0[start..].iter_mut().for_each(|byte| *byte += 1);
+        key.0[start..].iter_mut().zip(self.bytes()).for_each(|(stored, byte)| *stored = byte + 1);
         key.0.push(0);
     }
 }

@@ -26,15 +26,15 @@ impl List {
     }
 
     pub(crate) fn push(&self, views: &mut dyn ViewsMut, position: u64) -> Result<(), ViewError> {
-        let row = views.grow(self)?;
-        let len = numbers(row).next().unwrap_or(0) + 1;
-        row.resize(row.len().max(8), 0);
-        row[..8].copy_from_slice(&len.to_le_bytes());
-        row.extend_from_slice(&position.to_le_bytes());
-        if len.is_multiple_of(BLOCK) {
-            let block = row.split_off(8);
-            views.set(&self.0.then(len / BLOCK - 1), Some(block));
-        }
+        let mut full = None;
+        views.grow(self, &mut |row| {
+            let len = numbers(row).next().unwrap_or(0) + 1;
+            row.resize(row.len().max(8), 0);
+            row[..8].copy_from_slice(&len.to_le_bytes());
+            row.extend_from_slice(&position.to_le_bytes());
+            full = len.is_multiple_of(BLOCK).then(|| (len / BLOCK - 1, row.split_off(8)));
+        })?;
+        full.into_iter().for_each(|(index, block)| views.set(&self.0.then(index), Some(&block)));
         Ok(())
     }
 

@@ -27,10 +27,10 @@ pub trait Views {
 
 pub trait ViewsMut: Views {
     /// Sets a row, or with no value removes it.
-    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>);
+    fn set(&mut self, key: &[u8], value: Option<&[u8]>);
 
-    /// A list's own row, to change in place; empty if it is new. Those who follow the list are woken.
-    fn grow(&mut self, list: &List) -> Result<&mut Vec<u8>, ViewError>;
+    /// Changes a list's own row, which is empty if it is new. Those who follow the list are woken.
+    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut Vec<u8>)) -> Result<(), ViewError>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,14 +58,15 @@ impl Views for MemoryViews {
 }
 
 impl ViewsMut for MemoryViews {
-    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>) {
+    fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         match value {
-            Some(value) => self.insert(key.to_vec(), value),
+            Some(value) => self.insert(key.to_vec(), value.to_vec()),
             None => self.remove(key),
         };
     }
 
-    fn grow(&mut self, list: &List) -> Result<&mut Vec<u8>, ViewError> {
-        Ok(self.entry(list.key().to_vec()).or_default())
+    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut Vec<u8>)) -> Result<(), ViewError> {
+        grow(self.entry(list.key().to_vec()).or_default());
+        Ok(())
     }
 }

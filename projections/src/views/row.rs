@@ -25,8 +25,9 @@ impl<Value: Serialize + DeserializeOwned> Row<Value> {
     }
 
     pub(crate) fn put(&self, views: &mut dyn ViewsMut, value: &Value) -> Result<(), ViewError> {
-        let bytes = postcard::to_stdvec(value).map_err(|error| ViewError(error.to_string()))?;
-        views.set(&self.0, Some(bytes));
+        let bytes =
+            postcard::to_io(value, Vec::with_capacity(256)).map_err(|error| ViewError(error.to_string()))?;
+        views.set(&self.0, Some(&bytes));
         Ok(())
     }
 

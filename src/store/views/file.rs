@@ -240,7 +240,7 @@ mod tests {
                 (0..[5, 600][usize::from(round % 3 > 0)]).map(change).collect();
             file.write(changes.iter().map(|(key, value)| (&key[..], value.as_deref())), &Covered::default())
                 .unwrap();
-            changes.into_iter().for_each(|(key, value)| model.set(&key, value));
+            changes.into_iter().for_each(|(key, value)| model.set(&key, value.as_deref()));
             if round % 8 == 7 {
                 drop(file);
                 file = ViewFile::open(&path).unwrap();

@@ -2,115 +2,119 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::mem;
 use std::ops::{Bound, Range};
 use std::sync::LazyLock;
 
 use docket_projections::views::{RawRow, Space, ViewError};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
-/// What a row costs in memory beyond its bytes.
-const ROW_OVERHEAD: usize = 96;
+/// What a row costs beyond its bytes, here and while it is flushed.
+const ROW_OVERHEAD: usize = 56;
+/// A row begins with the lengths of its key and its value, and the room that its value has.
+const HEADER_LEN: usize = 12;
+const REMOVED: u32 = u32::MAX;
 
 /// A row's new value; none if it was removed.
-pub(super) type Change = Option<Vec<u8>>;
+pub(super) type Change<'a> = Option<&'a [u8]>;
 
-/// One seed for every layer, so that a key is hashed once however many it is looked for in.
-pub(super) fn hash(key: &[u8]) -> u64 {
-    static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-    SEED.hash_one(key)
+/// A key, hashed once however many layers it is looked for in.
+#[derive(Clone, Copy)]
+pub(super) struct Hashed<'a>(u64, pub &'a [u8]);
+
+impl<'a> Hashed<'a> {
+    pub fn new(key: &'a [u8]) -> Self {
+        static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        Self(SEED.hash_one(key), key)
+    }
 }
 
-struct Row {
-    hash: u64,
-    key: Range<usize>,
-    change: Change,
-}
-
-/// Changed rows, in the order that they were first changed.
+/// Changed rows. They stand end to end, so that finding one reads little memory and changing one allocates none.
 #[derive(Default)]
 pub struct Layer {
-    rows: Vec<Row>,
-    /// All their keys, end to end.
-    keys: Vec<u8>,
+    rows: Vec<u8>,
+    /// Where each starts.
     by_hash: HashTable<usize>,
     /// Only the rows of the spaces that can be scanned.
     by_key: BTreeMap<Box<[u8]>, usize>,
-    /// What their values had when they were added or set; a list grows only to a block.
-    value_bytes: usize,
+}
+
+fn header(rows: &[u8], start: usize) -> [u32; 3] {
+    let (words, _) = rows[start..start + HEADER_LEN].as_chunks();
+    std::array::from_fn(|index| u32::from_ne_bytes(words[index]))
+}
+
+fn row(rows: &[u8], start: usize) -> (&[u8], Change<'_>) {
+    let [key_len, value_len, _] = header(rows, start);
+    let (key, rest) = rows[start + HEADER_LEN..].split_at(key_len as usize);
+    (key, (value_len != REMOVED).then(|| &rest[..value_len as usize]))
 }
 
 impl Layer {
     /// An empty one with room for as much, which spares growing to it.
     pub(super) fn successor(&self) -> Self {
-        let room = |used: usize| used + used / 8;
-        Self {
-            rows: Vec::with_capacity(room(self.len())),
-            keys: Vec::with_capacity(room(self.keys.len())),
-            by_hash: HashTable::with_capacity(self.len()),
-            ..Self::default()
-        }
+        let rows = Vec::with_capacity(self.rows.len() + self.rows.len() / 8);
+        Self { rows, by_hash: HashTable::with_capacity(self.by_hash.len()), by_key: BTreeMap::new() }
     }
 
-    fn key(&self, row: &Row) -> &[u8] {
-        &self.keys[row.key.clone()]
+    pub(super) fn get(&self, Hashed(hash, key): Hashed) -> Option<Change<'_>> {
+        self.by_hash
+            .find(hash, |start| row(&self.rows, *start).0 == key)
+            .map(|start| row(&self.rows, *start).1)
     }
 
-    pub(super) fn find(&self, hash: u64, key: &[u8]) -> Option<usize> {
-        self.by_hash.find(hash, |index| self.key(&self.rows[*index]) == key).copied()
-    }
-
-    pub(super) fn get(&self, hash: u64, key: &[u8]) -> Option<&Change> {
-        self.find(hash, key).map(|index| &self.rows[index].change)
-    }
-
-    pub(super) fn add(&mut self, hash: u64, key: &[u8], change: Change) -> usize {
-        let (index, start) = (self.rows.len(), self.keys.len());
-        self.value_bytes += size(&change);
-        self.keys.extend_from_slice(key);
-        self.rows.push(Row { hash, key: start..self.keys.len(), change });
-        self.by_hash.insert_unique(hash, index, |index| self.rows[*index].hash);
+    pub(super) fn set(&mut self, Hashed(hash, key): Hashed, change: Change) {
+        let Self { rows, by_hash, by_key } = self;
+        let (value, value_len) = change.map_or((&[][..], REMOVED), |value| (value, value.len() as u32));
+        let entry = by_hash.entry(
+            hash,
+            |start| row(rows, *start).0 == key,
+            |start| Hashed::new(row(rows, *start).0).0,
+        );
+        let room = match &entry {
+            Entry::Occupied(found) if value.len() <= header(rows, *found.get())[2] as usize => {
+                rows[found.get() + 4..][..4].copy_from_slice(&value_len.to_ne_bytes());
+                return rows[found.get() + HEADER_LEN + key.len()..][..value.len()].copy_from_slice(value);
+            }
+            // What has grown once is likely to go on growing.
+            Entry::Occupied(_) => 2 * value.len(),
+            Entry::Vacant(_) => value.len() + 8,
+        };
+        let start = *entry.insert(rows.len()).get();
+        rows.extend_from_slice(
+            [key.len() as u32, value_len, room as u32].map(u32::to_ne_bytes).as_flattened(),
+        );
+        rows.extend_from_slice(key);
+        rows.extend_from_slice(value);
+        rows.resize(rows.len() + room - value.len(), 0);
         if key[0] >= Space::FIRST_SORTED {
-            self.by_key.insert(key.into(), index);
-        }
-        index
-    }
-
-    pub(super) fn replace(&mut self, index: usize, change: Change) -> Change {
-        let old = &mut self.rows[index].change;
-        self.value_bytes = (self.value_bytes + size(&change)).saturating_sub(size(old));
-        mem::replace(old, change)
-    }
-
-    /// Forgets the rows that were added after the first `len`.
-    pub(super) fn truncate(&mut self, len: usize) {
-        for (index, row) in (len..self.rows.len()).zip(self.rows.drain(len..)).rev() {
-            self.value_bytes = self.value_bytes.saturating_sub(size(&row.change));
-            self.by_hash.find_entry(row.hash, |its| *its == index).expect("every row is indexed").remove();
-            self.by_key.remove(&self.keys[row.key.clone()]);
-            self.keys.truncate(row.key.start);
+            by_key.insert(key.into(), start);
         }
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.rows.len()
+    /// Lets what is beneath show again.
+    pub(super) fn forget(&mut self, Hashed(hash, key): Hashed) {
+        let _ = self
+            .by_hash
+            .find_entry(hash, |start| row(&self.rows, *start).0 == key)
+            .map(|found| found.remove());
+        self.by_key.remove(key);
     }
 
     /// Roughly the memory that it takes.
     pub(super) fn bytes(&self) -> usize {
-        self.rows.len() * ROW_OVERHEAD + self.keys.len() + self.value_bytes
-    }
-
-    pub(super) fn change_mut(&mut self, index: usize) -> &mut Change {
-        &mut self.rows[index].change
+        self.rows.len() + self.by_hash.len() * ROW_OVERHEAD
     }
 
     /// Those to sorted spaces come in key order.
-    pub fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let unsorted = self.rows.iter().filter(|row| self.key(row)[0] < Space::FIRST_SORTED);
-        let sorted = self.by_key.values().map(|index| &self.rows[*index]);
-        unsorted.chain(sorted).map(|row| (self.key(row), row.change.as_deref()))
+    pub fn changes(&self) -> impl Iterator<Item = (&[u8], Change<'_>)> {
+        let row = |start: &usize| row(&self.rows, *start);
+        self.by_hash
+            .iter()
+            .map(row)
+            .filter(|(key, _)| key[0] < Space::FIRST_SORTED)
+            .chain(self.by_key.values().map(row))
     }
 
     /// The first rows of a range once this layer is laid over those that `below` gives.
@@ -129,12 +133,11 @@ impl Layer {
                 None => keys.end.to_vec(),
             };
             let mut under = under.into_iter().peekable();
-            for (key, index) in
-                self.by_key.range::<[u8], _>((Bound::Included(&*start), Bound::Excluded(&*end)))
+            for (key, at) in self.by_key.range::<[u8], _>((Bound::Included(&*start), Bound::Excluded(&*end)))
             {
                 rows.extend(std::iter::from_fn(|| under.next_if(|(below, _)| **below < **key)));
                 under.next_if(|(below, _)| **below == **key);
-                rows.extend(self.rows[*index].change.clone().map(|value| (key.to_vec(), value)));
+                rows.extend(row(&self.rows, *at).1.map(|value| (key.to_vec(), value.to_vec())));
                 if rows.len() >= limit {
                     break;
                 }
@@ -145,8 +148,4 @@ impl Layer {
         rows.truncate(limit);
         Ok(rows)
     }
-}
-
-fn size(change: &Change) -> usize {
-    change.as_ref().map_or(0, Vec::len)
 }

@@ -7,44 +7,38 @@ use std::sync::Arc;
 
 use docket_projections::views::{List, RawRow, ViewError, Views, ViewsMut};
 
-use super::layer::{Layer, hash};
+use super::layer::{Change, Hashed, Layer};
 use crate::store::wakes::Topic;
-
-/// Room for a new list's length and a few positions.
-const NEW_LIST_BYTES: usize = 32;
 
 /// The views as they are now: new changes, over those being flushed, over the file.
 pub struct Layers {
     active: Layer,
     frozen: Option<Arc<Layer>>,
     base: Box<dyn Views + Send>,
-    /// Each change to a row of `active` that can still be taken back, with where its old value is.
-    undo: Vec<(usize, Option<Range<usize>>)>,
-    old_values: Vec<u8>,
+    undo: Vec<Undo>,
+    /// The keys and old values that `undo` refers to.
+    undone: Vec<u8>,
     grown: Vec<Topic>,
+    list: Vec<u8>,
     /// While the log is replayed, nothing is taken back and nobody waits for a list.
     pub is_replaying: bool,
 }
 
+/// A change to `active` that can still be taken back.
+struct Undo {
+    key: Range<usize>,
+    /// None if the row was not in it.
+    before: Option<Option<Range<usize>>>,
+}
+
 /// A point that [`Layers::roll_back`] can return to.
 #[derive(Clone, Copy)]
-pub struct Mark {
-    rows: usize,
-    undo: usize,
-}
+pub struct Mark(usize);
 
 impl Layers {
     pub fn over(base: impl Views + Send + 'static) -> Self {
-        let (undo, old_values, grown) = Default::default();
-        Self {
-            active: Layer::default(),
-            frozen: None,
-            base: Box::new(base),
-            undo,
-            old_values,
-            grown,
-            is_replaying: false,
-        }
+        let (active, frozen, undo, undone, grown, list, is_replaying) = Default::default();
+        Self { active, frozen, base: Box::new(base), undo, undone, grown, list, is_replaying }
     }
 
     /// Roughly the memory that the changes since the last freeze take.
@@ -53,20 +47,23 @@ impl Layers {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { rows: self.active.len(), undo: self.undo.len() }
+        Mark(self.undo.len())
     }
 
-    pub fn roll_back(&mut self, to: Mark) {
-        for (index, old) in self.undo.drain(to.undo..).rev() {
-            self.active.replace(index, old.map(|old| self.old_values[old].to_vec()));
+    pub fn roll_back(&mut self, Mark(kept): Mark) {
+        for Undo { key, before } in self.undo.drain(kept..).rev() {
+            let key = Hashed::new(&self.undone[key]);
+            match before {
+                Some(change) => self.active.set(key, change.map(|value| &self.undone[value])),
+                None => self.active.forget(key),
+            }
         }
-        self.active.truncate(to.rows);
     }
 
     /// Keeps the changes so far for good, and gives the lists that they made grow.
     pub fn settle(&mut self) -> impl Iterator<Item = Topic> {
         self.undo.clear();
-        self.old_values.clear();
+        self.undone.clear();
         self.grown.drain(..)
     }
 
@@ -82,33 +79,29 @@ impl Layers {
         mem::replace(&mut self.base, Box::new(base))
     }
 
-    fn beneath(&self, hash: u64, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
-        match self.frozen.as_ref().and_then(|frozen| frozen.get(hash, key)) {
-            Some(change) => Ok(change.as_deref().map(Cow::Borrowed)),
-            None => self.base.get(key),
+    fn find(&self, key: Hashed) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
+        match self.active.get(key).or_else(|| self.frozen.as_ref()?.get(key)) {
+            Some(change) => Ok(change.map(Cow::Borrowed)),
+            None => self.base.get(key.1),
         }
     }
 
-    /// Finds a row of `active` that is about to change, and notes what it holds.
-    fn touch(&mut self, hash: u64, key: &[u8]) -> Option<usize> {
-        let index = self.active.find(hash, key)?;
-        if self.is_replaying {
-            return Some(index);
+    fn change(&mut self, key: Hashed, change: Change) {
+        if !self.is_replaying {
+            let mut keep = |bytes: &[u8]| {
+                self.undone.extend_from_slice(bytes);
+                self.undone.len() - bytes.len()..self.undone.len()
+            };
+            self.undo
+                .push(Undo { key: keep(key.1), before: self.active.get(key).map(|change| change.map(keep)) });
         }
-        let (old, start) = (&*self.active.change_mut(index), self.old_values.len());
-        self.old_values.extend_from_slice(old.as_deref().unwrap_or_default());
-        self.undo.push((index, old.as_ref().map(|_| start..self.old_values.len())));
-        Some(index)
+        self.active.set(key, change);
     }
 }
 
 impl Views for Layers {
     fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
-        let hash = hash(key);
-        match self.active.get(hash, key) {
-            Some(change) => Ok(change.as_deref().map(Cow::Borrowed)),
-            None => self.beneath(hash, key),
-        }
+        self.find(Hashed::new(key))
     }
 
     fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError> {
@@ -120,22 +113,18 @@ impl Views for Layers {
 }
 
 impl ViewsMut for Layers {
-    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>) {
-        let hash = hash(key);
-        match self.touch(hash, key) {
-            Some(index) => _ = self.active.replace(index, value),
-            None => _ = self.active.add(hash, key, value),
-        }
+    fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.change(Hashed::new(key), value);
     }
 
-    fn grow(&mut self, list: &List) -> Result<&mut Vec<u8>, ViewError> {
-        let (hash, key) = (hash(list.key()), list.key());
-        let index = match self.touch(hash, key) {
-            Some(index) => index,
-            None => self.active.add(hash, key, self.beneath(hash, key)?.map(Cow::into_owned)),
-        };
+    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut Vec<u8>)) -> Result<(), ViewError> {
+        let (key, mut row) = (Hashed::new(list.key()), mem::take(&mut self.list));
+        self.find(key)?.as_deref().unwrap_or_default().clone_into(&mut row);
+        grow(&mut row);
+        self.change(key, Some(&row));
+        self.list = row;
         self.grown.extend((!self.is_replaying).then(|| Topic::of(list)));
-        Ok(self.active.change_mut(index).get_or_insert_with(|| Vec::with_capacity(NEW_LIST_BYTES)))
+        Ok(())
     }
 }
 
@@ -154,7 +143,7 @@ mod tests {
     fn apply(views: &mut dyn ViewsMut, changes: &[(u8, Option<u8>)]) {
         for (key, value) in changes {
             for space in [1, Space::FIRST_SORTED] {
-                views.set(&[space, *key], value.map(|value| vec![value]));
+                views.set(&[space, *key], value.map(|value| vec![value; usize::from(value % 40)]).as_deref());
             }
         }
     }
@@ -174,12 +163,11 @@ mod tests {
             layers.settle().count();
             layers.freeze();
             apply(&mut layers, &active);
-            let (mark, bytes) = (layers.mark(), layers.unflushed_bytes());
+            let mark = layers.mark();
             apply(&mut layers, &taken_back);
             layers.roll_back(mark);
             apply(&mut model, &[frozen, active].concat());
 
-            prop_assert_eq!(layers.unflushed_bytes(), bytes);
             for key in (0..24).map(|key| [1, key]) {
                 prop_assert_eq!(layers.get(&key).unwrap(), Views::get(&model, &key).unwrap());
             }
