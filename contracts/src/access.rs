@@ -93,6 +93,9 @@ pub struct Key {
     pub lane: Option<Id>,
     pub created_at: Time,
     pub revoked_at: Option<Time>,
+    /// For a console session, the key that opened it. It ends when that one does.
+    #[serde(default)]
+    pub session_of: Option<Id>,
 }
 
 impl Key {
@@ -155,4 +158,21 @@ pub struct OwnKey {
     pub key: Key,
     /// The operations that are on and that it may call, as `/openapi.json` names them.
     pub actions: Vec<String>,
+}
+
+/// Whose console to open. By default the owner that the key is bound to, or else the local one.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSession {
+    pub tenant_slot: Option<TenantSlot>,
+    pub subject: Option<Subject>,
+}
+
+/// A console session, and the way into it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SessionLink {
+    pub session: Key,
+    /// A path on this server that signs one browser in. An idempotent repeat does not have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
 }

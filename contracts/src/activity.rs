@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::identity::{Identity, Token};
-use crate::page::Limit;
+use crate::page::{Limit, Order};
 use crate::{Id, Time};
 
 pub const MAX_BATCH_EVENTS: usize = 1000;
@@ -179,12 +179,6 @@ pub struct EventPage {
     pub position: u64,
     /// The `seq` of the conversation's newest event; 0 if it has none.
     pub head_seq: u64,
-}
-
-vocabulary! {
-    #[derive(Default)]
-    #[schemars(inline)]
-    Order { #[default] Ascending = "asc", Descending = "desc" }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::identity::Identity;
-use crate::page::Limit;
+use crate::page::{Limit, Order};
 use crate::{Id, Time};
 
 /// One revision of a record, without its text.
@@ -68,6 +68,8 @@ pub struct KeptQuery {
     pub project_id: Option<Id>,
     /// Only the passages of this source.
     pub source_id: Option<Id>,
+    #[serde(default)]
+    pub order: Order,
     #[serde(default)]
     pub limit: Limit,
     /// The `next` of the page before.

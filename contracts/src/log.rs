@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::identity::{Actor, Identity, TenantSlot, Token};
-use crate::page::Limit;
+use crate::page::{Limit, Order};
 use crate::{Id, Time};
 
 vocabulary! {
@@ -63,6 +63,9 @@ pub struct LogQuery {
     pub correlation_id: Option<Token>,
     /// Only an approval's revisions, and the gate's answers that speak of it.
     pub approval_id: Option<Id>,
+    /// For a page. In descending order, records before the cursor are given, and with none the newest.
+    #[serde(default)]
+    pub order: Order,
     /// The `X-Docket-Epoch` that the cursor was got under.
     pub epoch: Option<u64>,
 }
@@ -165,4 +168,31 @@ pub struct Replay {
     /// With `check`, whether the live views had the same digest at that position.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<bool>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VolumeQuery {
+    /// The length of each step.
+    #[schemars(range(min = 1, max = MAX_VOLUME_STEP_SECONDS))]
+    pub step_seconds: u32,
+    /// How many steps; the last has the present moment in it.
+    #[schemars(range(min = 1, max = MAX_VOLUME_STEPS))]
+    pub steps: u32,
+}
+
+pub const MAX_VOLUME_STEPS: u32 = 200;
+pub const MAX_VOLUME_STEP_SECONDS: u32 = 366 * 86_400;
+
+/// How many records came in each of some equal spans of time.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Volume {
+    /// The oldest first.
+    pub items: Vec<VolumeStep>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct VolumeStep {
+    pub start: Time,
+    pub families: BTreeMap<String, u64>,
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::autonomy::PolicyScope;
 use crate::identity::{Surface, Trust};
 use crate::kept::Words;
-use crate::page::Limit;
+use crate::page::{Limit, Order};
 use crate::{Id, Time};
 
 vocabulary! {
@@ -134,6 +134,9 @@ pub struct MemoryChange {
 pub struct MemoriesQuery {
     pub status: Option<MemoryStatus>,
     pub topic: Option<String>,
+    /// A topic is listed only in ascending order.
+    #[serde(default)]
+    pub order: Order,
     #[serde(default)]
     pub limit: Limit,
     /// The `next` of the page before.

@@ -36,6 +36,12 @@ impl TryFrom<u64> for Limit {
     }
 }
 
+vocabulary! {
+    #[derive(Default)]
+    #[schemars(inline)]
+    Order { #[default] Ascending = "asc", Descending = "desc" }
+}
+
 /// How long a reply may be held back, in seconds.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]

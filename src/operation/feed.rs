@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use docket_contracts::log::Family;
+use docket_contracts::page::Order;
 use docket_contracts::{Code, Error};
 use docket_projections::index::by_family;
 use docket_projections::views::List;
@@ -78,6 +79,8 @@ pub struct Cursor {
     passed: u64,
     /// Whether the last step reached its bound.
     caught_up: bool,
+    /// Going back, `index` is that of the record after the next.
+    order: Order,
 }
 
 impl Cursor {
@@ -97,7 +100,7 @@ impl Cursor {
             (None, _) => (decision.position(), resume.after),
         };
         resume.check(head, decision.transaction.epoch())?;
-        Ok(Self { source, index, passed: resume.after, caught_up: false })
+        Ok(Self { source, index, passed: resume.after, caught_up: false, order: Order::Ascending })
     }
 
     /// For a source that is numbered by position.
@@ -106,7 +109,15 @@ impl Cursor {
             .list
             .as_ref()
             .map_or(Ok(position), |list| store.peek(|views| list.index_after(views, position)))?;
-        Ok(Self { source, index, passed: position, caught_up: false })
+        Ok(Self { source, index, passed: position, caught_up: false, order: Order::Ascending })
+    }
+
+    /// Goes back from the record that it was opened after, or if that is 0 from the newest. It is numbered by position.
+    pub fn turned_back(self, decision: &Decision) -> Result<Self, Error> {
+        let last = self.passed.checked_sub(1).unwrap_or(decision.position());
+        let index =
+            self.source.list.as_ref().map_or(Ok(last), |list| list.index_after(decision.views(), last))?;
+        Ok(Self { index, order: Order::Descending, ..self })
     }
 
     pub fn is_caught_up(&self) -> bool {
@@ -143,12 +154,20 @@ impl Cursor {
     ) -> Result<Vec<(u64, Entry)>, StoreError> {
         let most = most.min(STEP_RECORDS);
         // One more than is wanted shows whether there is more.
-        let wanted = self.index..self.index + most as u64 + 1;
+        let (count, goes_back) = (most as u64 + 1, self.order == Order::Descending);
+        let wanted = if goes_back {
+            self.index.saturating_sub(count)..self.index
+        } else {
+            self.index..self.index + count
+        };
         let mut positions = match &self.source.list {
             Some(list) => store.peek(|views| list.slice(views, wanted))?,
             None => wanted.map(|index| index + 1).collect(),
         };
         positions.retain(|position| *position <= until);
+        if goes_back {
+            positions.reverse();
+        }
         let entries = match &positions[..positions.len().min(most)] {
             [] => Vec::new(),
             positions => store.read_up_to_damage(self.source.family, positions, STEP_BYTES).await?,
@@ -157,7 +176,7 @@ impl Cursor {
 
         let mut found = Vec::with_capacity(entries.len());
         for entry in entries {
-            self.index += 1;
+            self.index = if goes_back { self.index - 1 } else { self.index + 1 };
             self.passed = match self.source.numbering {
                 Numbering::Seq => self.index,
                 Numbering::SeqIn(_) => entry.record()?.seq,

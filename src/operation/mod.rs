@@ -8,6 +8,7 @@ mod descriptor;
 mod feed;
 mod idempotency;
 pub mod json;
+pub mod links;
 mod reading;
 pub mod render;
 mod reply;

@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::Descriptor;
+use super::links::Links;
 use super::render::{Render, snapshot, splice};
 use super::reply::{Rendered, Revised};
 use crate::git::Checkouts;
@@ -38,6 +39,7 @@ pub struct Services {
     pub policy: Box<dyn PolicyPort>,
     pub checkouts: Arc<Checkouts>,
     pub search: Search,
+    pub links: Links,
     /// Turns at reading a blob, and at comparing two. They bound the memory that those take.
     pub blob_reads: Arc<Semaphore>,
     pub diffs: Arc<Semaphore>,

@@ -105,6 +105,7 @@ impl Pipeline {
             policy,
             checkouts,
             search: Search::default(),
+            links: Default::default(),
             blob_reads: Semaphore::new(LARGE_AT_ONCE).into(),
             diffs: Semaphore::new(1).into(),
             stopping: CancellationToken::new(),

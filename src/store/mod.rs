@@ -232,8 +232,8 @@ impl Store {
     ) -> Result<Vec<Entry>, StoreError> {
         match self.read(family, positions, budget).await {
             Err(StoreError::Damaged { position, .. }) if position != positions[0] => {
-                self.read(family, &positions[..positions.partition_point(|good| *good < position)], budget)
-                    .await
+                let good = positions.iter().take_while(|good| **good != position).count();
+                self.read(family, &positions[..good], budget).await
             }
             read => read,
         }

@@ -159,6 +159,12 @@ impl<'a> Index<'a> {
         self.files.get(path).map(|file| &file.parsed.settings)
     }
 
+    pub fn backlog_statuses(&self) -> Vec<String> {
+        let is_used = |(root, _): &(&str, _)| self.files.keys().any(|path| path.starts_with(root));
+        let in_use = ["backlog/", ".backlog/"].into_iter().zip(&self.vocabularies[2..]).find(is_used);
+        in_use.into_iter().flat_map(|(_, vocabulary)| vocabulary.names()).map(String::from).collect()
+    }
+
     pub fn classification(&self) -> Option<Classification> {
         match to_json(&self.settings(CLASSIFICATION_FILE)?.get("repo_classification")?.value) {
             Value::Object(classification) => Some(classification),

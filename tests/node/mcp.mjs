@@ -14,6 +14,9 @@ await client.connect(
 );
 const { tools } = await client.listTools();
 const work = await client.callTool({ name: "list_work", arguments: { repo: "shop", kind: "task", limit: 10 } });
-const changed = await client.callTool({ name: "update_task_status", arguments: { repo: "shop", task_id: "TASK-1", status } });
+const changed = await client.callTool({
+  name: "update_task_status",
+  arguments: { repo: "shop", task_id: "TASK-1", status },
+});
 console.log(JSON.stringify({ tools, work, changed }));
 await client.close();

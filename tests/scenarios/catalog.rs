@@ -18,6 +18,7 @@ const FOR_WORKERS: &[&str] = &[
     "policies.get",
     "policies.rules",
     "keys.get_own",
+    "sessions.close",
     "approvals.request",
     "approvals.get",
     "runs.gate",
@@ -132,6 +133,7 @@ fn samples(site: &Site, server: &Server) -> Vec<Sample> {
             _ if KEPT.contains(&family) => (make(family, &anything()), if_taken(anything())),
             "events.append" => ("c1".into(), message("s")),
             "events.append_batch" => ("c1".into(), json!({"items": [message("s")]})),
+            "sessions.open" => (String::new(), json!({})),
             "keys.add" => (String::new(), json!({"name": "k"})),
             "keys.revoke" | "keys.rotate" => (server.add_key(json!({"name": "doomed"})).0, Value::Null),
             "policies.put" => ("conversation:c1".into(), policy.clone()),
@@ -162,6 +164,7 @@ fn samples(site: &Site, server: &Server) -> Vec<Sample> {
         };
         let query = match descriptor.action {
             "log.prove_inclusion" => "?position=1&size=3",
+            "log.volume" => "?steps=2&step_seconds=60",
             "log.prove_consistency" => "?from=1&to=3",
             _ => "",
         };
@@ -377,7 +380,7 @@ fn each_command_repeats_under_its_key_without_effect() {
         let records = &records[std::mem::replace(&mut seen, records.len())..];
         assert_eq!((repeat.status, column(records, "/family")), (200, json!(["audit"])));
         // A secret is shown once, a verdict says that it is a repeat, and a replay reports on the log as it is now.
-        first.as_object_mut().unwrap().remove("key");
+        first.as_object_mut().unwrap().retain(|field, _| field != "key" && field != "link");
         first.get_mut("replayed").into_iter().for_each(|replayed| *replayed = json!(true));
         for per_call in ["request_id", "correlation_id"].into_iter().filter(|_| sample.descriptor.is_repo()) {
             first[per_call] = repeat.json[per_call].clone();

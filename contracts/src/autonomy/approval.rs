@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Capability;
 use crate::activity::Evidence;
 use crate::identity::Identity;
-use crate::page::{Limit, Wait};
+use crate::page::{Limit, Order, Wait};
 use crate::{Id, Time};
 
 pub const DEFAULT_EXPIRY_SECONDS: u64 = 900;
@@ -148,6 +148,8 @@ pub struct ApprovalQuery {
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct ApprovalsQuery {
     pub status: Option<ApprovalStatus>,
+    #[serde(default)]
+    pub order: Order,
     #[serde(default)]
     pub limit: Limit,
     /// The `next` of the page before.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ArgumentHash, Capability};
 use crate::identity::{Identity, Token};
-use crate::page::{Limit, Wait};
+use crate::page::{Limit, Order, Wait};
 use crate::{Id, Time};
 
 /// The most ancestors that a run may have.
@@ -189,6 +189,8 @@ pub struct ReceiptQuery {
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct RunsQuery {
     pub status: Option<RunStatus>,
+    #[serde(default)]
+    pub order: Order,
     #[serde(default)]
     pub limit: Limit,
     /// The `next` of the page before.

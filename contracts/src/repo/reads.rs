@@ -63,6 +63,9 @@ pub struct Repository {
     /// Why this host's checkout cannot be read, if it has one and it cannot.
     pub checkout_error: Option<String>,
     pub work_counts: WorkCounts,
+    /// The statuses that its Backlog.md tasks may have, in their order.
+    #[serde(default)]
+    pub backlog_statuses: Vec<String>,
 }
 
 /// The checkout as Git has it now.

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use docket_contracts::page::Order;
 use docket_contracts::{Code, Error};
 
 pub use key::{Key, KeyPart, Space};
@@ -22,7 +23,16 @@ pub trait Views {
     fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError>;
 
     /// The first rows of a range, which must lie in one sorted [`Space`].
-    fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError>;
+    fn scan(&self, keys: Range<&[u8]>, order: Order, limit: usize) -> Result<Vec<RawRow>, ViewError>;
+}
+
+pub fn in_order<T>(
+    mut ascending: impl DoubleEndedIterator<Item = T>,
+    order: Order,
+) -> impl Iterator<Item = T> {
+    std::iter::from_fn(
+        move || if order == Order::Ascending { ascending.next() } else { ascending.next_back() },
+    )
 }
 
 pub trait ViewsMut: Views {
@@ -51,8 +61,8 @@ impl Views for MemoryViews {
         Ok(BTreeMap::get(self, key).map(Cow::from))
     }
 
-    fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError> {
-        let rows = self.range(keys.start.to_vec()..keys.end.to_vec()).take(limit);
+    fn scan(&self, keys: Range<&[u8]>, order: Order, limit: usize) -> Result<Vec<RawRow>, ViewError> {
+        let rows = in_order(self.range(keys.start.to_vec()..keys.end.to_vec()), order).take(limit);
         Ok(rows.map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 }

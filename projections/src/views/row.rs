@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use docket_contracts::page::Order;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -77,8 +78,22 @@ impl<Value: Serialize + DeserializeOwned> Rows<Value> {
         after: Option<impl KeyPart>,
         limit: usize,
     ) -> Result<Vec<Value>, ViewError> {
-        let start = after.map_or_else(|| self.0.clone(), |after| self.0.then(after).past());
-        views.scan(&start..&self.0.past(), limit)?.iter().map(|(_, bytes)| decode(bytes)).collect()
+        self.page_in(Order::Ascending, views, after, limit)
+    }
+
+    pub fn page_in(
+        &self,
+        order: Order,
+        views: &dyn Views,
+        cursor: Option<impl KeyPart>,
+        limit: usize,
+    ) -> Result<Vec<Value>, ViewError> {
+        let (start, end) = match (cursor.map(|cursor| self.0.then(cursor)), order) {
+            (None, _) => (self.0.clone(), self.0.past()),
+            (Some(after), Order::Ascending) => (after.past(), self.0.past()),
+            (Some(before), Order::Descending) => (self.0.clone(), before),
+        };
+        views.scan(&start..&end, order, limit)?.iter().map(|(_, bytes)| decode(bytes)).collect()
     }
 }
 

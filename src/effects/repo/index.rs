@@ -166,6 +166,7 @@ impl Mirror {
             head_sha: commit.into(),
             classification: index.classification(),
             agents: index.agents(),
+            backlog_statuses: index.backlog_statuses(),
         };
 
         // New entries come first, so that a record that has moved is never absent.

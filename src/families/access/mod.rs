@@ -7,6 +7,7 @@ pub mod recovery;
 mod revoke;
 mod rotate;
 mod rules;
+mod session;
 
 pub use add::AddKey;
 pub use list::ListKeys;
@@ -14,3 +15,4 @@ pub use own::GetOwnKey;
 pub use revoke::RevokeKey;
 pub use rotate::RotateKey;
 pub use rules::{hash_secret, issue, operator};
+pub use session::{CloseSession, OpenSession, SESSION_SECONDS};

@@ -30,6 +30,7 @@ impl Operation for RevokeKey {
                 return Err(Code::Conflict
                     .because("this is the last key with log:admin and no expiry; add another first"));
             }
+            rules::end_sessions_of(&self.0, decision)?;
             decision.append(&KeyRevoked { id: self.0 }, Extras::default())?;
         }
         Ok(access::key_by_hash(&hash).require(decision.views())?)

@@ -35,6 +35,7 @@ impl Operation for RotateKey {
         if !old.is_live(now) {
             return Err(Code::Conflict.because("the key was revoked or has expired; add a new one"));
         }
+        rules::end_sessions_of(&id, decision)?;
         let end = now.plus_seconds(overlap_seconds.map_or(DEFAULT_OVERLAP_SECONDS, u64::from));
         let expires_at = old.expires_at.unwrap_or(end).min(end);
         let new =

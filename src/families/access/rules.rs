@@ -2,13 +2,13 @@
 
 use docket_contracts::access::{Key, NewKey, Scope};
 use docket_contracts::identity::{Actor, ActorType, Trust};
-use docket_contracts::{Code, Error};
+use docket_contracts::{Code, Error, Id};
 use docket_log_format::Hash;
-use docket_projections::access::{self, KeyAdded};
+use docket_projections::access::{self, KeyAdded, KeyRevoked};
 use docket_projections::views::{ViewError, Views};
 use serde::{Deserialize, Serialize};
 
-use crate::operation::SYSTEM_ACTOR;
+use crate::operation::{Decision, SYSTEM_ACTOR};
 use crate::store::{Author, Extras, Transaction};
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +66,7 @@ pub fn checked(transaction: &mut Transaction, new: NewKey) -> Result<Key, Error>
         lane,
         created_at,
         revoked_at,
+        session_of: None,
     })
 }
 
@@ -86,6 +87,13 @@ pub fn find(views: &dyn Views, id: &str) -> Result<(Hash, Key), Error> {
     let hash =
         access::hashes().row(id).get(views)?.ok_or_else(|| Code::NotFound.because("no key has this id"))?;
     Ok((hash, access::key_by_hash(&hash).require(views)?))
+}
+
+pub fn end_sessions_of(id: &Id, decision: &mut Decision) -> Result<(), Error> {
+    let is_open = |key: &Key| key.session_of.as_ref() == Some(id) && key.is_live(decision.transaction.now());
+    let open: Vec<_> = page(decision.views(), None, usize::MAX)?.into_iter().filter(is_open).collect();
+    open.into_iter()
+        .try_for_each(|key| decision.append(&KeyRevoked { id: key.id }, Extras::default()).map(drop))
 }
 
 pub fn is_lasting_operator(key: &Key) -> bool {

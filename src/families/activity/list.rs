@@ -1,9 +1,10 @@
 use std::ops::Range;
 
 use docket_contracts::Error;
-use docket_contracts::activity::{EventPage, EventQuery, Order};
+use docket_contracts::activity::{EventPage, EventQuery};
 use docket_contracts::cards::Card;
 use docket_contracts::log::Family;
+use docket_contracts::page::Order;
 use docket_projections::activity;
 use serde_json::json;
 

@@ -26,12 +26,13 @@ impl Operation for ListApprovals {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Self::Outcome, Error> {
-        let (owner, ApprovalsQuery { status, limit, cursor }) = (decision.caller.identity(), self.0);
+        let (owner, ApprovalsQuery { status, order, limit, cursor }) = (decision.caller.identity(), self.0);
         if let Some(cursor) = &cursor {
             approval(owner, cursor).get(decision.views())?.ok_or_else(PageQuery::not_a_cursor)?;
         }
         approvals::expire_due(decision.transaction)?;
-        let ids = listed(owner, status).page(decision.views(), cursor.as_deref(), limit.get() + 1)?;
+        let ids =
+            listed(owner, status).page_in(order, decision.views(), cursor.as_deref(), limit.get() + 1)?;
         let Page { items: ids, next, .. } = Page::cut(ids, limit, 0, |id| id.to_string());
 
         let mut items = Vec::new();

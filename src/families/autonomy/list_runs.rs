@@ -24,11 +24,12 @@ impl Operation for ListRuns {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Page<Run>, Error> {
-        let (owner, views, RunsQuery { status, limit, cursor }) =
+        let (owner, views, RunsQuery { status, order, limit, cursor }) =
             (decision.caller.identity(), decision.views(), self.0);
         let after =
             cursor.map(|id| run(owner, &id).get(views)?.ok_or_else(PageQuery::not_a_cursor)).transpose()?;
-        let ids = listed(owner, status).page(views, after.map(|run| run.position), limit.get() + 1)?;
+        let ids =
+            listed(owner, status).page_in(order, views, after.map(|run| run.position), limit.get() + 1)?;
         let runs =
             ids.iter().map(|id| run(owner, id).require(views).map(Run::from)).collect::<Result<_, _>>()?;
         Ok(Page::cut(runs, limit, decision.position(), |run| run.id.to_string()))

@@ -1,7 +1,7 @@
 use std::marker::PhantomData;
 
 use docket_contracts::kept::{KeptQuery, Shown};
-use docket_contracts::page::{Limit, Page, PageQuery};
+use docket_contracts::page::{Limit, Order, Page, PageQuery};
 use docket_contracts::{Code, Error, Id};
 use docket_projections::kept::{Label, listed, stored};
 
@@ -10,6 +10,7 @@ use crate::operation::*;
 
 pub struct List<K> {
     filter: Option<(&'static str, Id)>,
+    order: Order,
     limit: Limit,
     cursor: Option<String>,
     kind: PhantomData<K>,
@@ -25,7 +26,7 @@ impl<K: Shelf> Operation for List<K> {
     type Reply = Rendered<Page<Shown<K, K::Text>>>;
 
     fn validate(input: Input<Self>) -> Result<Self, Error> {
-        let KeptQuery { conversation_id, project_id, source_id, limit, cursor } = input.params;
+        let KeptQuery { conversation_id, project_id, source_id, order, limit, cursor } = input.params;
         let filters =
             [("conversation_id", conversation_id), ("project_id", project_id), ("source_id", source_id)];
         let mut filters = filters.into_iter().filter_map(|(name, id)| Some((name, id?)));
@@ -34,14 +35,14 @@ impl<K: Shelf> Operation for List<K> {
             (Some((name, _)), _) if !K::FILTERS.contains(&name) => {
                 Err(Code::Invalid.at(name, "this list has no such filter"))
             }
-            (filter, None) => Ok(Self { filter, limit, cursor, kind: PhantomData }),
+            (filter, None) => Ok(Self { filter, order, limit, cursor, kind: PhantomData }),
         }
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Self::Outcome, Error> {
         let label = self.filter.as_ref().map_or(Label::All, |(name, id)| label(name, id));
         let rows = listed::<K>(decision.caller.identity(), label);
-        let ids = rows.page(decision.views(), self.cursor.as_deref(), self.limit.get() + 1)?;
+        let ids = rows.page_in(self.order, decision.views(), self.cursor.as_deref(), self.limit.get() + 1)?;
         page_of::<K>(ids, (self.limit, self.cursor), decision, |_| true)
     }
 

@@ -9,6 +9,7 @@ mod replay;
 mod rules;
 mod status;
 mod stream;
+mod volume;
 
 pub use checkpoint::GetCheckpoint;
 pub use export::Export;
@@ -17,3 +18,4 @@ pub use proofs::{ProveConsistency, ProveInclusion};
 pub use replay::ReplayLog;
 pub use status::GetStatus;
 pub use stream::StreamRecords;
+pub use volume::GetVolume;

@@ -3,6 +3,7 @@
 use docket_contracts::Error;
 use docket_contracts::identity::{Identity, TenantSlot, Token};
 use docket_contracts::log::{Family, LogQuery};
+use docket_contracts::page::Order;
 use docket_projections::autonomy::approvals::story;
 use docket_projections::index;
 use docket_projections::views::{List, Views};
@@ -10,10 +11,11 @@ use docket_projections::views::{List, Views};
 use crate::operation::{Cursor, Decision, Filter, Numbering, Render, Resume, Source};
 
 pub fn open(query: LogQuery, decision: &Decision) -> Result<Cursor, Error> {
-    let LogQuery { after, family, tenant_slot, correlation_id, approval_id, epoch, .. } = query;
+    let LogQuery { after, family, tenant_slot, correlation_id, approval_id, order, epoch, .. } = query;
     let source =
         select((family, tenant_slot, correlation_id), approval_id.as_deref().map(story), decision.views())?;
-    Cursor::open(source, Resume { after, epoch }, decision)
+    let cursor = Cursor::open(source, Resume { after, epoch }, decision)?;
+    if order == Order::Descending { cursor.turned_back(decision) } else { Ok(cursor) }
 }
 
 /// Follows `within`, or else the shortest of the lists that are named, and filters by the rest.

@@ -1,6 +1,7 @@
-use docket_contracts::Error;
 use docket_contracts::access::Scope;
 use docket_contracts::log::{LogQuery, LogRecord};
+use docket_contracts::page::Order;
+use docket_contracts::{Code, Error};
 
 use super::rules;
 use crate::operation::*;
@@ -20,6 +21,9 @@ impl Operation for StreamRecords {
     type Reply = Events<LogRecord>;
 
     fn validate(Input { params, last_event_id, .. }: Input<Self>) -> Result<Self, Error> {
+        if params.order == Order::Descending {
+            return Err(Code::Invalid.at("order", "a stream only goes forward"));
+        }
         Ok(Self(LogQuery { after: last_event_id.unwrap_or(params.after), ..params }))
     }
 

@@ -1,7 +1,7 @@
 use docket_contracts::kept::Shown;
 use docket_contracts::memory::{MemoriesQuery, Memory, MemoryText};
-use docket_contracts::page::Page;
-use docket_contracts::{Error, Id};
+use docket_contracts::page::{Order, Page};
+use docket_contracts::{Code, Error, Id};
 use docket_projections::kept::{Label, listed};
 
 use super::rules;
@@ -24,11 +24,14 @@ impl Operation for ListMemories {
     type Reply = Rendered<Page<Shown<Memory, MemoryText>>>;
 
     fn validate(input: Input<Self>) -> Result<Self, Error> {
+        if input.params.topic.is_some() && input.params.order == Order::Descending {
+            return Err(Code::Invalid.at("order", "a topic is listed only in ascending order"));
+        }
         Ok(Self { query: input.params, on_topic: None })
     }
 
     async fn prepare(&mut self, caller: &Caller, reading: &Reading) {
-        let MemoriesQuery { status, topic: Some(topic), limit, cursor } = &self.query else { return };
+        let MemoriesQuery { status, topic: Some(topic), limit, cursor, .. } = &self.query else { return };
         let (after, passes) = (cursor.as_deref().unwrap_or_default(), |it: &Memory| {
             status.is_none_or(|status| it.status == status)
         });
@@ -39,15 +42,15 @@ impl Operation for ListMemories {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Self::Outcome, Error> {
-        let MemoriesQuery { status, topic, limit, cursor } = self.query;
+        let MemoriesQuery { status, topic, order, limit, cursor } = self.query;
         rules::expire_due(decision.transaction)?;
         let rows = listed::<Memory>(
             decision.caller.identity(),
             status.map_or(Label::All, |it| Label::Status(it.as_str())),
         );
-        let ids = self
-            .on_topic
-            .unwrap_or_else(|| Ok(rows.page(decision.views(), cursor.as_deref(), limit.get() + 1)?))?;
+        let ids = self.on_topic.unwrap_or_else(|| {
+            Ok(rows.page_in(order, decision.views(), cursor.as_deref(), limit.get() + 1)?)
+        })?;
         page_of(ids, (limit, cursor), decision, |it: &Memory| {
             status.is_none_or(|status| it.status == status) && (topic.is_none() || it.status.has_content())
         })

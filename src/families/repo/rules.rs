@@ -93,6 +93,7 @@ pub async fn repository((repo, counts): (Repo, Counts), reading: &Reading) -> Re
         classification,
         lifecycle: repo.lifecycle,
         host_paths: repo.hosts.into_iter().map(|(host, set)| (host, set.path)).collect(),
+        backlog_statuses: repo.observed.as_ref().map(|it| it.backlog_statuses.clone()).unwrap_or_default(),
         agents: repo.observed.map(|observed| observed.agents).unwrap_or_default(),
         freshness,
         checkout_error,

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use docket_contracts::page::Order;
 use docket_log_format::Tree;
-use docket_projections::views::{RawRow, Space, ViewError, Views};
+use docket_projections::views::{RawRow, Space, ViewError, Views, in_order};
 use docket_projections::{Head, VERSION};
 use parking_lot::Mutex;
 use redb::backends::FileBackend;
@@ -201,9 +202,9 @@ impl Views for Snapshot {
         Ok(self.alarm.guard(get)?.map(Cow::Owned))
     }
 
-    fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError> {
+    fn scan(&self, keys: Range<&[u8]>, order: Order, limit: usize) -> Result<Vec<RawRow>, ViewError> {
         self.alarm.guard(|| {
-            let rows = self.rows.range(keys)?.take(limit).map(|row| {
+            let rows = in_order(self.rows.range(keys)?, order).take(limit).map(|row| {
                 let (key, stored) = row?;
                 Ok((key.value().to_vec(), checked(key.value(), stored.value())?.to_vec()))
             });

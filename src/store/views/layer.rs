@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use std::ops::{Bound, Range};
 use std::sync::LazyLock;
 
-use docket_projections::views::{RawRow, Space, ViewError};
+use docket_contracts::page::Order;
+use docket_projections::views::{RawRow, Space, ViewError, in_order};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -121,29 +122,36 @@ impl Layer {
     pub(super) fn scan_over(
         &self,
         keys: Range<&[u8]>,
-        limit: usize,
-        below: impl Fn(Range<&[u8]>, usize) -> Result<Vec<RawRow>, ViewError>,
+        (order, limit): (Order, usize),
+        below: impl Fn(Range<&[u8]>) -> Result<Vec<RawRow>, ViewError>,
     ) -> Result<Vec<RawRow>, ViewError> {
-        let (mut rows, mut start) = (Vec::new(), keys.start.to_vec());
+        let (mut rows, mut left) = (Vec::new(), keys.start.to_vec()..keys.end.to_vec());
+        let comes_first = |a: &[u8], b: &[u8]| if order == Order::Ascending { a < b } else { a > b };
         // Removals here may hide a whole page from below, so it can take more than one.
-        while rows.len() < limit && *start < *keys.end {
-            let under = below(&start..keys.end, limit)?;
-            let end = match under.get(limit - 1) {
-                Some((last, _)) => [&last[..], &[0]].concat(),
-                None => keys.end.to_vec(),
-            };
-            let mut under = under.into_iter().peekable();
-            for (key, at) in self.by_key.range::<[u8], _>((Bound::Included(&*start), Bound::Excluded(&*end)))
-            {
-                rows.extend(std::iter::from_fn(|| under.next_if(|(below, _)| **below < **key)));
+        while rows.len() < limit && !left.is_empty() {
+            let (under, mut covered) = (below(&left.start..&left.end)?, left.clone());
+            match (under.get(limit - 1), order) {
+                (None, _) => left = Range::default(),
+                (Some((last, _)), Order::Ascending) => {
+                    (covered.end, left.start) = [(); 2].map(|()| [&last[..], &[0]].concat()).into()
+                }
+                (Some((last, _)), Order::Descending) => {
+                    (covered.start, left.end) = (last.clone(), last.clone())
+                }
+            }
+            let (mut under, covered) = (
+                under.into_iter().peekable(),
+                (Bound::Included(&*covered.start), Bound::Excluded(&*covered.end)),
+            );
+            for (key, start) in in_order(self.by_key.range::<[u8], _>(covered), order) {
+                rows.extend(std::iter::from_fn(|| under.next_if(|(below, _)| comes_first(below, key))));
                 under.next_if(|(below, _)| **below == **key);
-                rows.extend(row(&self.rows, *at).1.map(|value| (key.to_vec(), value.to_vec())));
+                rows.extend(row(&self.rows, *start).1.map(|value| (key.to_vec(), value.to_vec())));
                 if rows.len() >= limit {
                     break;
                 }
             }
             rows.extend(under);
-            start = end;
         }
         rows.truncate(limit);
         Ok(rows)

@@ -5,6 +5,7 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
+use docket_contracts::page::Order;
 use docket_projections::views::{List, RawRow, ViewError, Views, ViewsMut};
 
 use super::layer::{Change, Hashed, Layer};
@@ -104,10 +105,11 @@ impl Views for Layers {
         self.find(Hashed::new(key))
     }
 
-    fn scan(&self, keys: Range<&[u8]>, limit: usize) -> Result<Vec<RawRow>, ViewError> {
-        self.active.scan_over(keys, limit, |keys, limit| match &self.frozen {
-            Some(frozen) => frozen.scan_over(keys, limit, |keys, limit| self.base.scan(keys, limit)),
-            None => self.base.scan(keys, limit),
+    fn scan(&self, keys: Range<&[u8]>, order: Order, limit: usize) -> Result<Vec<RawRow>, ViewError> {
+        let base = |keys: Range<&[u8]>| self.base.scan(keys, order, limit);
+        self.active.scan_over(keys, (order, limit), |keys| match &self.frozen {
+            Some(frozen) => frozen.scan_over(keys, (order, limit), base),
+            None => base(keys),
         })
     }
 }
@@ -172,7 +174,9 @@ mod tests {
                 prop_assert_eq!(layers.get(&key).unwrap(), Views::get(&model, &key).unwrap());
             }
             let keys = &[Space::FIRST_SORTED, from][..]..&[Space::FIRST_SORTED + 1][..];
-            prop_assert_eq!(layers.scan(keys.clone(), limit).unwrap(), model.scan(keys, limit).unwrap());
+            for &order in Order::ALL {
+                prop_assert_eq!(layers.scan(keys.clone(), order, limit).unwrap(), model.scan(keys.clone(), order, limit).unwrap());
+            }
         }
     }
 }

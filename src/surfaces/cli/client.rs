@@ -40,6 +40,29 @@ pub struct Refused {
 }
 
 impl Refused {
+    pub fn approval(&self) -> Option<&str> {
+        self.details["approval_id"].as_str()
+    }
+
+    /// What to do next.
+    pub fn advice(&self) -> Option<&'static str> {
+        Some(match (&*self.code, self.status.as_u16()) {
+            (_, 401) => {
+                "the key is read from --key-file, or else DOCKET_KEY, or else the data folder: keys/operator.key, router.key or worker.key"
+            }
+            ("flag_off", _) => "start the server with `--cards all`",
+            (_, 403) if self.approval().is_none() => {
+                "use another key with --key-file; an operator makes one with `docket key add`"
+            }
+            (_, 404) if self.message.contains("approval") => "`docket approvals list --all` shows their ids",
+            (_, 409) if self.message.starts_with("If-Match") => {
+                "it has changed meanwhile; get it again, and make your change to that"
+            }
+            (_, 429 | 503) => "try again in a moment; `docket status` shows how the server stands",
+            _ => return None,
+        })
+    }
+
     /// Whether it is a refusal that waiting will not mend.
     pub fn lasts(error: &anyhow::Error) -> bool {
         error.downcast_ref().is_some_and(|it: &Self| !matches!(it.status.as_u16(), 429 | 502..))
@@ -85,7 +108,15 @@ impl Client {
             (AUTHORIZATION, authorization),
             (CONTENT_TYPE, HeaderValue::from_static(Media::Json.content_type())),
         ];
-        Ok(Self { link, headers: headers.into_iter().collect(), http: OnceLock::new() })
+        Ok(Self::with_headers(link, headers.into_iter().collect()))
+    }
+
+    pub fn with_headers(link: Link, headers: HeaderMap) -> Self {
+        Self { link, headers, http: OnceLock::new() }
+    }
+
+    pub fn is_served(&self) -> bool {
+        matches!(self.link, Link::Server(_))
     }
 
     /// Sends a request that has only a path, and gives the reply whatever its status.

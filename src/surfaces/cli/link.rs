@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
+use docket_contracts::cards::Cards;
 
 use super::{Global, Usage, output};
 use crate::instance::Instance;
@@ -18,18 +19,6 @@ pub enum Link {
 }
 
 impl Link {
-    /// For what is of no use without a server, and must not keep one from starting.
-    pub fn to_a_server(global: &Global) -> anyhow::Result<Self> {
-        let folder = global.folder();
-        let none = || {
-            format!(
-                "no server is running on {}; start one with `docket serve --cards all`, or name one with --url",
-                folder.path().display()
-            )
-        };
-        global.url().or_else(|| folder.running_server()).with_context(none).map(Self::Server)
-    }
-
     /// Finds an existing store.
     pub async fn find(global: &Global) -> anyhow::Result<Self> {
         let folder = global.folder();
@@ -58,7 +47,9 @@ impl Link {
     }
 
     async fn to_folder(folder: &Folder) -> anyhow::Result<Self> {
-        let (settings, started) = (Settings::read(folder)?, Instant::now());
+        // Cards say what a server offers to others. Whoever can open the folder has it all.
+        let (settings, started) =
+            (Settings { cards: Cards::all(), ..Settings::read(folder)? }, Instant::now());
         let _progress = output::progress("{spinner} opening the store");
         loop {
             let error = match Instance::open(folder, &settings) {

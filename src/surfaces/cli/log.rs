@@ -1,6 +1,3 @@
-use std::fmt::Write;
-use std::time::Duration;
-
 use clap::Args;
 use docket_contracts::identity::{TenantSlot, Token};
 use docket_contracts::log::{Family, LogRecord};
@@ -8,15 +5,12 @@ use docket_contracts::page::{Limit, Page};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use tokio::io::AsyncBufReadExt;
-use tokio_util::io::StreamReader;
 
-use super::client::{Client, Link, Refused, with_query};
+use super::client::{Client, with_query};
+use super::follow::follow;
 use super::{Global, output};
 use crate::families::log::{ListRecords, StreamRecords};
-use crate::operation::{Method, Operation};
-
-const RECONNECT_AFTER: Duration = Duration::from_millis(250);
+use crate::operation::Operation;
 
 /// Print the log's records, one to a line, without their content
 #[derive(Args, Serialize)]
@@ -46,17 +40,8 @@ impl Log {
         if !self.follow {
             return Ok(());
         }
-        if matches!(client.link, Link::InProcess(_)) {
-            output::hint("no server is running; waiting for one");
-        }
-        // From here on the folder is left free, so that a server can start on it.
-        drop(client);
-        loop {
-            if let Some(url) = global.url().or_else(|| global.folder().server_url()) {
-                self.follow_while_up(&Client::over(Link::Server(url), global)?, global.json).await?;
-            }
-            tokio::time::sleep(RECONNECT_AFTER).await;
-        }
+        let path = with_query(StreamRecords::DESCRIPTOR.path, &self);
+        follow(client, (&path, self.after), global, |record| output::line(show(record, global.json)?)).await
     }
 
     /// Prints up to where the log stood at the start, since reading it adds audit records.
@@ -66,51 +51,21 @@ impl Log {
             let path = format!("{}&limit={}", with_query(ListRecords::DESCRIPTOR.path, &*self), Limit::MAX);
             let page: Page<Box<RawValue>, u64> = client.get(&path).await?;
             let end = *end.get_or_insert(page.position);
-            let mut lines = String::new();
-            for record in &page.items {
-                self.format(record.get(), json, &mut lines)?;
-            }
-            output::bytes(lines.as_bytes())?;
+            output::lines(page.items.iter().map(|record| show(record.get(), json)))?;
             self.after = page.next.unwrap_or(page.position);
             if self.after >= end {
                 return Ok(());
             }
         }
     }
+}
 
-    /// Returns when the connection is lost, and fails only on a refusal that waiting will not mend.
-    async fn follow_while_up(&mut self, client: &Client, json: bool) -> anyhow::Result<()> {
-        let chunks = match client
-            .send(Method::Get, &with_query(StreamRecords::DESCRIPTOR.path, &*self), Vec::new())
-            .await
-        {
-            Ok(chunks) => chunks,
-            Err(error) => return if Refused::lasts(&error) { Err(error) } else { Ok(()) },
-        };
-        let mut lines = StreamReader::new(chunks).lines();
-        while let Ok(Some(line)) = lines.next_line().await {
-            if let Some(record) = line.strip_prefix("data: ") {
-                let mut text = String::new();
-                self.format(record, json, &mut text)?;
-                output::bytes(text.as_bytes())?;
-            }
-        }
-        Ok(())
+fn show(line: &str, json: bool) -> anyhow::Result<String> {
+    if json {
+        return Ok(line.into());
     }
-
-    fn format(&mut self, line: &str, json: bool, out: &mut String) -> anyhow::Result<()> {
-        let LogRecord { position, at, kind, actor, correlation_id, data, .. } = serde_json::from_str(line)?;
-        self.after = position;
-        if json {
-            return Ok(writeln!(out, "{line}")?);
-        }
-        Ok(writeln!(
-            out,
-            "{position:>7}  {at}  {kind:<17}  {:<12}  {correlation_id}  {}",
-            &*actor.id,
-            fields(&data)
-        )?)
-    }
+    let LogRecord { position, at, kind, actor, correlation_id, data, .. } = serde_json::from_str(line)?;
+    Ok(format!("{position:>7}  {at}  {kind:<17}  {:<12}  {correlation_id}  {}", &*actor.id, fields(&data)))
 }
 
 /// The plain members of a record's data, which some types have one level down.

@@ -5,7 +5,7 @@ use docket_contracts::access::Scope;
 use futures_util::FutureExt;
 use rmcp::ServiceExt;
 
-use super::client::{Link, whole};
+use super::client::whole;
 use super::owner::Owner;
 use super::{Global, agent_key};
 use crate::surfaces::mcp::Server;
@@ -26,7 +26,7 @@ impl Mcp {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let mut global = global.clone();
         if global.key()?.is_none() {
-            Link::to_a_server(&global)?;
+            global.server()?;
             let (tenant, subject) = self.owner.or_local();
             let file = global.folder().bearer_key(&format!("mcp-{tenant}-{subject}"));
             // One that was revoked must stay so.

@@ -1,9 +1,14 @@
 //! The command line. Each command is a file, and doc comments are its help.
 
 mod agent_key;
+mod approvals;
 mod backup;
 mod client;
+mod console;
+mod demo;
+mod events;
 mod export;
+mod follow;
 mod hook;
 mod key;
 mod link;
@@ -11,11 +16,13 @@ mod log;
 mod mcp;
 mod output;
 mod owner;
+mod policy;
 mod replay;
 mod repo;
 mod report;
 mod restore;
 mod run;
+mod runs;
 mod serve;
 mod source;
 mod status;
@@ -29,7 +36,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::store::Folder;
 
@@ -40,7 +47,7 @@ use crate::store::Folder;
     version,
     after_help = "Exit codes: 0 done, 1 failed or found a fault, 2 bad usage."
 )]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten, next_help_heading = "Options for every command")]
@@ -50,6 +57,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Serve),
+    Demo(demo::Demo),
+    Console(console::Console),
+    Approvals(approvals::Approvals),
+    Runs(runs::Runs),
+    Stop(runs::Stop),
+    Events(events::Events),
+    Policy(policy::Policy),
     Hook(hook::Hook),
     Run(run::Run),
     Mcp(mcp::Mcp),
@@ -68,6 +82,10 @@ enum Command {
     #[command(subcommand)]
     Repo(repo::RepoCommand),
     Work(work::Work),
+    /// Print a shell's completions, for example: source <(docket completions bash)
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args, Clone)]
@@ -102,6 +120,14 @@ impl Global {
         Some(url.trim_end_matches('/').to_owned())
     }
 
+    /// For what is of no use without a server, and must not keep one from starting.
+    fn server(&self) -> anyhow::Result<String> {
+        let folder = self.folder();
+        self.url().or_else(|| folder.running_server()).with_context(|| {
+            format!("no server is running on {}; start one with `docket serve --cards all`, or name one with --url", folder.path().display())
+        })
+    }
+
     fn key(&self) -> anyhow::Result<Option<String>> {
         self.key_file.as_deref().map_or_else(|| Ok(variable("DOCKET_KEY")), |path| read_text(path).map(Some))
     }
@@ -131,6 +157,18 @@ pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let done = match command {
         Command::Serve(serve) => serve.run(&global),
+        Command::Demo(demo) => demo.run(&global),
+        Command::Console(console) => block_on(console.run(&global)),
+        Command::Approvals(approvals) => block_on(approvals.run(&global)),
+        Command::Runs(runs) => block_on(runs.run(&global)),
+        Command::Stop(stop) => block_on(stop.run(&global)),
+        Command::Events(events) => block_on(events.run(&global)),
+        Command::Policy(policy) => block_on(policy.run(&global)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "docket", &mut script);
+            output::bytes(&script)
+        }
         Command::Hook(hook) => hook.run(&global),
         Command::Run(run) => block_on(run.run(&global)),
         Command::Mcp(mcp) => block_on(mcp.run(&global)),
@@ -155,11 +193,7 @@ pub fn main() -> ExitCode {
                 return ExitCode::from(*code);
             }
             output::hint(format_args!("docket: {error:#}"));
-            if error.downcast_ref().is_some_and(|it: &client::Refused| it.status == 401) {
-                output::hint(
-                    "the key is read from --key-file, or else DOCKET_KEY, or else keys/operator.key in the data folder",
-                );
-            }
+            error.downcast_ref().and_then(client::Refused::advice).into_iter().for_each(output::hint);
             ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
         }
     }

@@ -25,6 +25,10 @@ pub fn line(text: impl Display) -> anyhow::Result<()> {
     bytes(format!("{text}\n").as_bytes())
 }
 
+pub fn lines(lines: impl Iterator<Item = anyhow::Result<String>>) -> anyhow::Result<()> {
+    bytes(lines.map(|line| Ok(line? + "\n")).collect::<anyhow::Result<String>>()?.as_bytes())
+}
+
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     line(serde_json::to_string(value)?)
 }
@@ -53,9 +57,15 @@ pub fn fields(fields: Vec<(String, String)>) -> anyhow::Result<()> {
     bytes(&table.into_inner()?)
 }
 
-/// Other people's text on one line, with nothing in it that a terminal would act on.
+/// Other people's text on one line, with nothing in it that a terminal would act on or hide.
 pub fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    let is_hidden = |letter| matches!(letter, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
+    let shown = |letter: char| match letter {
+        _ if letter.is_control() => " ".into(),
+        _ if is_hidden(letter) => letter.escape_unicode().to_string(),
+        _ => letter.to_string(),
+    };
+    if text.is_ascii() { text.replace(char::is_control, " ") } else { text.chars().map(shown).collect() }
 }
 
 pub fn hint(text: impl Display) {

@@ -7,7 +7,7 @@ use super::Global;
 use super::client::{Client, Link};
 use crate::pipeline::LOCAL_OWNER;
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Options for a server with several owners")]
 pub struct Owner {
     /// The owner's tenant [default: the key's, or else that of the local owner]
@@ -28,10 +28,19 @@ impl Owner {
 
     /// A client of the running server, for the owner's agent.
     pub fn agent(&self, global: &Global) -> anyhow::Result<Client> {
-        self.speaking(Client::holding(Link::to_a_server(global)?, global, "worker")?, Surface::Worker)
+        self.speaking(Client::holding(Link::Server(global.server()?), global, "worker")?, Surface::Worker)
     }
 
-    pub fn speaking(&self, mut client: Client, surface: Surface) -> anyhow::Result<Client> {
+    /// A client for the owner in person.
+    pub async fn person(&self, global: &Global) -> anyhow::Result<Client> {
+        self.person_over(Link::find(global).await?, global)
+    }
+
+    pub fn person_over(&self, link: Link, global: &Global) -> anyhow::Result<Client> {
+        self.speaking(Client::holding(link, global, "router")?, Surface::Chat)
+    }
+
+    fn speaking(&self, mut client: Client, surface: Surface) -> anyhow::Result<Client> {
         let named = [
             ("X-Hermes-Tenant-Identity", self.tenant.as_deref()),
             ("X-Hux-Subject", self.subject.as_deref()),

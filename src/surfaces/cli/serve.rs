@@ -20,27 +20,37 @@ use crate::settings::Settings;
 use crate::surfaces::http::{self, Api, Listener, Tls};
 
 /// Run the server. The first start makes the data folder and its keys
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Serve {
     /// The address to listen on; port 0 picks one [default: 127.0.0.1:7411]
     #[arg(long, value_name = "ADDR", env = "DOCKET_LISTEN")]
-    listen: Option<String>,
+    pub listen: Option<String>,
     /// The features to serve: all, or a list such as HUX-11,HUX-01 [default: none]
     #[arg(long, value_name = "all|LIST", env = "DOCKET_CARDS")]
-    cards: Option<Cards>,
+    pub cards: Option<Cards>,
     /// Speak TLS, with this chain of certificates in PEM. SIGHUP has it read again
     #[arg(long, value_name = "FILE")]
-    tls_cert: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
     /// The certificate's private key in PEM
     #[arg(long, value_name = "FILE")]
-    tls_key: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
     /// Allow an address other than loopback, since a proxy in front ends TLS
     #[arg(long)]
-    behind_proxy: bool,
+    pub behind_proxy: bool,
 }
 
 impl Serve {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
+        self.run_beside(global, "info", async { Ok(()) })
+    }
+
+    /// `beside` starts once the server listens, and ends it if it fails.
+    pub fn run_beside(
+        self,
+        global: &Global,
+        log_level: &str,
+        beside: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
         let folder = global.folder();
         let mut settings = Settings::read(&folder)?;
         settings.cards = self.cards.unwrap_or(settings.cards);
@@ -56,7 +66,7 @@ impl Serve {
             &self.listen.unwrap_or(settings.listen.clone()),
             tls.is_some() || self.behind_proxy || settings.behind_proxy,
         )?;
-        let _flushes_the_log_lines = start_logging(global.json)?;
+        let _flushes_the_log_lines = start_logging(global.json, log_level)?;
         // Every stream is a descriptor. Where the limit cannot be raised, `accept` reports it.
         let descriptors = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
@@ -69,7 +79,13 @@ impl Serve {
             );
         }
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let served = runtime.block_on(serve(&instance, (address, tls), &settings));
+        let served = runtime.block_on(async {
+            tokio::select! {
+                biased;
+                served = serve(&instance, (address, tls), &settings) => served,
+                Err(error) = beside => Err(error),
+            }
+        });
         runtime.shutdown_background();
         served
     }
@@ -150,8 +166,8 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 }
 
 /// Lines are dropped rather than let a blocked standard error hold up requests.
-fn start_logging(json: bool) -> Result<WorkerGuard, Usage> {
-    let filter = variable("RUST_LOG").unwrap_or("info".into()).parse::<Targets>();
+fn start_logging(json: bool, level: &str) -> Result<WorkerGuard, Usage> {
+    let filter = variable("RUST_LOG").unwrap_or(level.into()).parse::<Targets>();
     let filter = filter.map_err(|error| Usage(format!("RUST_LOG: {error}")))?;
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(8192).finish(std::io::stderr());
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);

@@ -20,3 +20,12 @@ pub fn seconds(text: &str) -> Result<u32, &'static str> {
     };
     text.parse().ok().or_else(of_a_span).ok_or("must be a number of seconds, or a span such as 90m or 7d")
 }
+
+/// In its one largest unit.
+pub fn span(seconds: u64) -> String {
+    let (size, unit) = [(86_400, "d"), (3600, "h"), (60, "m")]
+        .into_iter()
+        .find(|(size, _)| seconds >= *size)
+        .unwrap_or((1, "s"));
+    format!("{}{unit}", seconds / size)
+}

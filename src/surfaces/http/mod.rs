@@ -1,5 +1,6 @@
-//! HTTP: routes read off the catalog, and the four open ones beside them.
+//! HTTP: routes read off the catalog, and the open ones beside them.
 
+mod console;
 mod mcp;
 mod metrics;
 mod openapi;
@@ -52,19 +53,22 @@ impl Api {
         Self { pipeline, router, metrics: Metrics::new(), openapi: OnceLock::new() }
     }
 
-    pub async fn handle<B>(self: &Arc<Self>, request: Request<B>) -> Response
+    pub async fn handle<B>(self: &Arc<Self>, mut request: Request<B>) -> Response
     where
         B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
     {
         let path = request.uri().path();
         if matches!(*request.method(), Method::GET | Method::HEAD)
-            && let Some(response) = self.open_route(path)
+            && let Some(response) = self.open_route(path).or_else(|| self.console_file(&request))
         {
             return response;
         }
-        match path {
-            "/mcp" => Box::pin(self.mcp(request)).await.unwrap_or_else(|error| self.refuse(error)),
-            _ => self.call(request).await,
+        if path == "/mcp" {
+            return Box::pin(self.mcp(request)).await.unwrap_or_else(|error| self.refuse(error));
+        }
+        match self.take_cookie(request.headers_mut()) {
+            Ok(()) => self.call(request).await,
+            Err(error) => self.refuse(error),
         }
     }
 

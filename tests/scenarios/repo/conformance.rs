@@ -11,7 +11,7 @@ fn c1_get_repository_returns_the_dto_and_no_storage_fields() {
     let expected = json!({
         "uuid": repo["uuid"], "slug": "shop", "remote_url": null, "description": null, "classification": null, "lifecycle": "active",
         "host_paths": {"local": shop.0.canonicalize().unwrap()}, "agents": {"coach": null, "lead": null, "director": null},
-        "head_sha": shop.head(), "observed_at": repo["observed_at"], "stale": false, "checkout_error": null,
+        "head_sha": shop.head(), "observed_at": repo["observed_at"], "stale": false, "checkout_error": null, "backlog_statuses": ["To Do", "In Progress", "Done"],
         "work_counts": {"workplan": {"active": 1}, "task": {"To Do": 1, "todo": 1, "wait": 1}},
     });
     assert_eq!(repo, expected);

@@ -21,6 +21,7 @@ impl Caller {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
+            .max_redirects(0)
             .timeout_global(Some(4 * PATIENCE));
         Self { agent: config.build().into(), url: url.to_owned(), headers: BTreeMap::new() }
     }

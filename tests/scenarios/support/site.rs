@@ -64,7 +64,7 @@ impl Site {
         let log = File::options().create(true).append(true).open(self.path("server.log")).unwrap();
         let mut child = serve.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut line = String::new();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let Some(url) = line.trim_end().strip_prefix("listening on ") else {
             panic!("the server ended with {}: {}", child.wait().unwrap(), self.server_log());
         };

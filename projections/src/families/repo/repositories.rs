@@ -137,6 +137,8 @@ pub struct Observed {
     pub head_sha: String,
     pub classification: Option<Classification>,
     pub agents: Agents,
+    #[serde(default)]
+    pub backlog_statuses: Vec<String>,
 }
 
 impl Payload for Observed {
