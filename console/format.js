@@ -82,8 +82,8 @@ export function visible(text) {
 
 /** An object's members, each whole. @param {unknown} value */
 export function members(value) {
-  const exact = (/** @type {unknown} */ it) =>
-    h("pre", {}, visible(typeof it === "string" && it ? it : JSON.stringify(it, null, 2)));
+  const json = (/** @type {unknown} */ it) => JSON.stringify(it, null, JSON.stringify(it).length > 60 ? 2 : 0);
+  const exact = (/** @type {unknown} */ it) => h("pre", {}, visible(typeof it === "string" && it ? it : json(it)));
   const entries =
     value && typeof value === "object" && !Array.isArray(value) && !JSON.isRawJSON?.(value)
       ? Object.entries(value)

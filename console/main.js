@@ -51,6 +51,7 @@ const [session, wasLinkSpent] = [new AbortController(), location.pathname !== "/
 function signOut() {
   session.abort();
   document.title = "Docket";
+  main.inert = false;
   document.body.className = "signed-out";
   fill(frame, brand);
   fill(
@@ -116,6 +117,7 @@ async function start(key) {
       (name ? undefined : pages[0]);
     links.forEach((it, index) => (it.ariaCurrent = pages[index] === page ? "page" : null));
     const draw = name === "conversations" ? conversation : (id && page?.one) || page?.all || nothing;
+    main.inert = true;
     const drawing = async () =>
       draw({ id: decodeURIComponent(id), query: new URLSearchParams(query), signal, may, key });
     const drawn = await persist(drawing, signal).catch((error) => [
@@ -123,6 +125,7 @@ async function start(key) {
       notice(`This page cannot be shown: ${error.message}`, "bad"),
     ]);
     if (signal.aborted) return;
+    main.inert = false;
     fill(main, drawn).className = page?.name.toLowerCase() ?? "";
     /** @type {HTMLElement} */ (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
     scrollTo(0, 0);

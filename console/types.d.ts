@@ -38,7 +38,7 @@ interface Approval {
   expires_at: string;
   choice: string | null;
   used_at: string | null;
-  request?: { summary: string; tool?: string; arguments?: unknown };
+  request?: { summary: string; tool?: string; arguments?: unknown; evidence: { kind: string; id: string }[] };
 }
 
 interface Run {

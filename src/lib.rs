@@ -17,6 +17,7 @@ pub mod releases;
 pub mod restore;
 pub mod search;
 pub mod settings;
+pub mod signals;
 pub mod store;
 pub mod surfaces;
 pub mod work;

@@ -37,12 +37,13 @@ pub struct Release {
 
 pub fn of(export: impl BufRead, key: &VerifierKey) -> anyhow::Result<Vec<Release>> {
     let (mut export, mut ledger) = (Verifier::open(export, None)?, Ledger::default());
-    let Filters { family, since, after, .. } = &export.header().filters;
+    let Filters { family, .. } = &export.header().filters;
     ensure!(
-        export.header().filters.pass_a_range()
-            && since.is_none()
-            && after.is_none()
-            && family.as_deref().is_none_or(|it| it == Family::Autonomy.as_str()),
+        export.header().filters
+            == Filters {
+                family: family.clone().filter(|it| it == Family::Autonomy.as_str()),
+                ..Filters::default()
+            },
         "the export's filters may leave out a release or its approval; export the whole log, or --family autonomy"
     );
     while let Some(item) = export.read()? {

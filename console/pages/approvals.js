@@ -20,8 +20,7 @@ const matters = ({ kind }) =>
 function doubt({ verified, scrubbed, argument_hash }) {
   if (verified) return null;
   if (!argument_hash) return "It names no call, so approving it releases none.";
-  if (scrubbed)
-    return `The real call has ${scrubbed === 1 ? "a secret" : `${scrubbed} secrets`} where you see [redacted].`;
+  if (scrubbed) return "The real call has a secret wherever you see [redacted].";
   return "The agent did not show its arguments, so nothing here proves what would run.";
 }
 
@@ -40,20 +39,23 @@ function choices({ external, capability, run_id }) {
 
 /** @param {Approval} approval */
 function call(approval) {
-  const { request, external, verified, capability, run_id } = approval;
+  const { request, external, verified, capability, run_id, conversation_id } = approval;
+  const folder = request?.evidence.find((it) => it.kind === "file")?.id;
+  // A repo command's approval belongs to no agent's run.
+  const run = !conversation_id.startsWith("repo:") && [" in ", link(route`#/runs/${run_id}`, run_id)];
   return [
     h(
       "div",
       "row",
       external ? badge("External", "bad") : badge("Local"),
       verified ? badge("Verified", "good") : badge("Not verified", "warn"),
-      h("span", "muted", h("code", {}, capability), " in ", link(route`#/runs/${run_id}`, run_id)),
+      h("span", "muted", h("code", {}, capability), run),
     ),
     request?.tool &&
       h(
         "div",
         "call",
-        h("div", "tool", visible(request.tool)),
+        h("div", "tool", visible(request.tool), folder && h("span", "muted", " in ", visible(folder))),
         request.arguments !== undefined && members(request.arguments),
       ),
     doubt(approval) && notice(doubt(approval), "warn"),

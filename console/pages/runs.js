@@ -43,7 +43,7 @@ export async function runs({ query, signal, may }) {
     ...(may("conversations.list") ? [["conversations", "Conversations"]] : []),
   ];
   return [
-    heading("Runs", "Each spell of an agent's work, the newest first."),
+    heading("Runs", "What your agents are doing and have done, the newest first."),
     tabs(choices.map(([show, text]) => [withQuery("#/runs", { show }), text, show === shown])),
     element,
   ];

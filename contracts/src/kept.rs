@@ -76,7 +76,7 @@ pub struct KeptQuery {
     pub cursor: Option<String>,
 }
 
-/// Text that says something.
+// Text that says something. A doc comment here would describe every field of this type.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline, extend("minLength" = 1))]

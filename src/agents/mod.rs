@@ -6,4 +6,3 @@ mod outward;
 pub mod processes;
 pub mod settings;
 mod shell;
-pub mod signals;

@@ -10,6 +10,7 @@ use super::outward::{self, OPAQUE};
 use super::shell;
 use crate::operation::json::Json;
 use crate::paths::resolved;
+use crate::store::Folder;
 
 /// A capability, the argument that says what the call is about, and both hosts' tools that have it.
 const TOOLS: &[(&str, &str, &str)] = &[
@@ -17,7 +18,7 @@ const TOOLS: &[(&str, &str, &str)] = &[
     ("read_files", "path", "Glob Grep LS read_file search_files"),
     ("write_files", "file_path", "Write Edit MultiEdit"),
     ("write_files", "notebook_path", "NotebookEdit"),
-    ("write_files", "path", "write_file patch memory"),
+    ("write_files", "path", "write_file patch"),
     ("shell", "command", "Bash Monitor terminal"),
     ("web_search", "query", "WebSearch web_search"),
     ("network", "url", "WebFetch web_extract browser_navigate browser_snapshot browser_scroll browser_back"),
@@ -26,15 +27,16 @@ const TOOLS: &[(&str, &str, &str)] = &[
     (
         "read_files",
         "",
-        "TodoWrite TaskCreate TaskGet TaskUpdate TaskList TaskOutput TaskStop AskUserQuestion EnterPlanMode ExitPlanMode ToolSearch Skill",
+        "TodoWrite TaskCreate TaskGet TaskUpdate TaskList TaskOutput TaskStop AskUserQuestion EnterPlanMode ExitPlanMode ToolSearch Skill BashOutput KillShell LSP StructuredOutput",
     ),
     ("read_files", "", "todo clarify skills_list skill_view session_search read_terminal"),
+    ("write_files", "", "memory"),
 ];
 
 /// With one of these an agent could turn the hook off, or approve its own calls.
 const GUARDED_FROM_WRITES: &[&str] =
     &[".claude/settings", ".hermes/config.yaml", "shell-hooks-allowlist.json"];
-const GUARDED: &[&str] = &["keys/operator.", "keys/router.key", "keys/log.key", "keys/content.bin"];
+const GUARDED: &[&str] = &["docket-data/keys", "keys/operator.", "keys/router.", "keys/log.key"];
 
 const MOST_NESTED_SCRIPTS: usize = 64;
 
@@ -52,10 +54,15 @@ pub struct Named {
 }
 
 pub fn name(tool: &str, arguments: &Json, cwd: &Path, rules: &[Rule]) -> Result<Named, regex::Error> {
-    let known = TOOLS.iter().find(|(.., tools)| tools.split(' ').any(|it| it == tool));
-    let (built_in, field) =
-        known.map_or(("unknown_tool", ""), |(capability, field, _)| (*capability, *field));
     let text = |field| if let Some(Json::String(text)) = arguments.get(field) { Some(&**text) } else { None };
+    let is_our_read = tool
+        .strip_prefix("mcp__docket__")
+        .is_some_and(|it| ["list_", "get_", "search_"].iter().any(|start| it.starts_with(start)));
+    let only_looks =
+        is_our_read || tool == "process" && matches!(text("action"), Some("list" | "poll" | "log" | "wait"));
+    let known = TOOLS.iter().find(|(.., tools)| tools.split(' ').any(|it| it == tool));
+    let otherwise = (if only_looks { "read_files" } else { "unknown_tool" }, "");
+    let (built_in, field) = known.map_or(otherwise, |(capability, field, _)| (*capability, *field));
     let place = |path: &str| {
         let at_home = path
             .strip_prefix('~')
@@ -71,8 +78,14 @@ pub fn name(tool: &str, arguments: &Json, cwd: &Path, rules: &[Rule]) -> Result<
                 .map(|it| Path::new(folder).join(it).to_string_lossy().into_owned());
             [folder].into_iter().chain(globbed.as_deref()).map(place).collect()
         }
-        // A patch names its files in its own text.
-        "write_files" => text(field).filter(|_| text("patch").is_none()).map(place).into_iter().collect(),
+        "write_files" => {
+            let headers = text("patch")
+                .unwrap_or_default()
+                .lines()
+                .filter_map(|line| line.strip_prefix("***")?.split_once(':'));
+            let patched = headers.flat_map(|(_, files)| files.split("->")).map(str::trim);
+            text(field).or(field.is_empty().then_some(".")).into_iter().chain(patched).map(place).collect()
+        }
         "shell" => vec![place(text("workdir").unwrap_or("."))],
         _ => Vec::new(),
     };
@@ -95,7 +108,10 @@ pub fn name(tool: &str, arguments: &Json, cwd: &Path, rules: &[Rule]) -> Result<
         _ => naming.add(built_in),
     }
     let mentions = |names: &[&str]| built_in != "delegate" && names.iter().any(|name| whole.contains(name));
-    if mentions(GUARDED) || built_in != "read_files" && mentions(GUARDED_FROM_WRITES) {
+    if paths.iter().any(|path| Folder::is_around(Path::new(path)))
+        || mentions(GUARDED)
+        || built_in != "read_files" && mentions(GUARDED_FROM_WRITES)
+    {
         naming.add("docket_admin");
     }
 

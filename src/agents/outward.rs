@@ -6,60 +6,50 @@ use super::shell::UNKNOWN;
 pub const OPAQUE: &str = "opaque_shell";
 
 /// A capability, programs, and the words that give them that capability; with none, they always have it.
+#[rustfmt::skip]
 const OUTWARD: &[(&str, &str, &str)] = &[
     ("git_push", "git-push git-send-email", ""),
-    ("git_push", "hg jj svn git-lfs", "push commit dcommit"),
-    (
-        "deploy",
-        "kubectl oc",
-        "apply create delete patch replace scale rollout edit set label annotate drain cordon uncordon taint exec run expose autoscale cp debug attach certificate",
-    ),
-    (
-        "deploy",
-        "helm helmfile argocd flux",
-        "install upgrade uninstall delete rollback push apply sync destroy",
-    ),
-    (
-        "deploy",
-        "terraform tofu terragrunt pulumi cdk sam serverless sls",
-        "apply destroy import up update deploy remove rm push taint",
-    ),
-    ("deploy", "make just task rake mix", "deploy release publish"),
-    (
-        "deploy",
-        "ansible ansible-playbook vercel netlify fly flyctl heroku firebase wrangler railway kamal cap eksctl",
-        "",
-    ),
-    (
-        "publish",
-        "npm pnpm yarn bun deno lerna changeset",
-        "publish unpublish deprecate dist-tag owner deploy release",
-    ),
-    (
-        "publish",
-        "cargo gem poetry uv hatch flit pdm maturin twine dotnet nuget pod dart flutter hf",
-        "publish push upload yank owner release",
-    ),
-    ("publish", "mvn mvnw gradle gradlew sbt", "deploy publish release:perform"),
+    ("git_push", "hg jj git-lfs", "push"),
+    ("git_push", "svn", "commit ci"),
+    ("deploy", "kubectl oc", "apply create delete patch replace scale edit set label annotate drain cordon uncordon taint"),
+    ("deploy", "kubectl oc", "restart undo pause resume exec run expose autoscale cp debug attach certificate"),
+    ("deploy", "helm helmfile argocd flux", "install upgrade uninstall delete rollback push apply sync destroy"),
+    ("deploy", "terraform tofu terragrunt pulumi cdk sam serverless sls", "apply destroy import up update deploy remove rm push taint"),
+    ("deploy", "supabase prisma mkdocs", "deploy push gh-deploy"),
+    ("deploy", "ansible ansible-playbook vercel netlify fly flyctl heroku firebase wrangler railway kamal cap eksctl", ""),
+    ("publish", "npm pnpm yarn bun deno lerna changeset vsce ovsx", "publish unpublish deprecate dist-tag owner"),
+    ("publish", "cargo gem poetry uv hatch flit pdm maturin twine pod dart flutter hf", "publish push upload yank owner release"),
+    ("publish", "dotnet nuget", "push"),
     ("publish", "docker podman buildah nerdctl skopeo docker-compose", "push --push copy deploy"),
     ("publish", "goreleaser semantic-release release-it", ""),
-    (
-        "remote",
-        "ssh scp sftp ftp lftp mosh telnet nc ncat netcat socat rclone s3cmd aws gcloud gsutil bq az doctl",
-        "",
-    ),
-    ("send", "mail mailx sendmail msmtp mutt swaks", ""),
-    ("send", "http https xh", "POST PUT PATCH DELETE"),
+    ("remote", "ssh sshpass scp sftp ftp lftp mosh telnet nc ncat netcat socat rclone s3cmd aws gcloud gsutil bq az doctl", ""),
+    ("send", "mail mailx sendmail msmtp mutt swaks http https xh", ""),
     ("docket_admin", "docket", "approvals policy key console hook restore"),
 ];
 
-/// They run their arguments as a command.
-const WRAPPERS: &str = "sudo doas env nohup time timeout nice ionice xargs command builtin exec stdbuf setsid flock chroot strace \
-    unbuffer caffeinate coproc busybox find fd npx bunx uvx pipx uv poetry pdm bundle pnpm yarn npm python python3 direnv mise op";
-/// They run their arguments as scripts.
+/// Their targets are a project's own, and are judged by their names.
+const TASK_RUNNERS: &str = "make just task rake mix npm pnpm yarn bun mvn mvnw gradle gradlew sbt";
+/// After one of these subcommands, words are only names.
+const HARMLESS: &[(&str, &str)] =
+    &[("cargo", "test run bench add"), ("npm pnpm yarn bun uv poetry", "install i add remove test")];
+const DATABASE_CLIENTS: &str = "psql mysql mariadb mongosh redis-cli";
+
+/// They run their operands as a command.
+const PREFIXES: &str = "sudo doas env nohup time timeout nice ionice xargs command builtin exec stdbuf setsid flock chroot \
+    strace unbuffer caffeinate coproc busybox npx bunx uvx corepack dotenv pnpm yarn";
+/// They run what follows one of some words as a command.
+const RUNNERS: &[(&str, &str)] = &[
+    ("find fd", "-exec -execdir -ok -x -X --exec"),
+    ("python py", "-m"),
+    (
+        "uv poetry pdm pipx hatch bundle pnpm yarn npm bun direnv mise op doppler aws-vault docket",
+        "run exec dlx x --",
+    ),
+];
+/// They run their operands as scripts.
 const EVALUATORS: &str = "eval trap alias watch su script parallel tmux screen";
 const SHELLS: &str = "sh bash zsh dash ksh fish";
-const MOST_WRAPPED_WORDS: usize = 256;
+const MOST_WRAPPED: usize = 64;
 
 #[derive(Default)]
 pub struct Findings {
@@ -74,65 +64,122 @@ fn has(list: &str, word: &str) -> bool {
 
 fn program(word: &str) -> &str {
     let name = word.rsplit('/').next().unwrap_or_default();
-    name.split_once('@').map_or(name, |(name, _version)| name)
+    let name = name.split_once('@').map_or(name, |(name, _version)| name);
+    if name.starts_with("python") { "python" } else { name }
 }
 
 fn operands(arguments: &[String]) -> impl Iterator<Item = &str> {
     arguments.iter().map(String::as_str).filter(|it| !it.starts_with('-'))
 }
 
+/// Where the first operand may be. Which options take a value is not known, so only one that follows none is sure.
+fn first_operand(words: &[String]) -> (Vec<usize>, Option<&str>) {
+    let (mut places, mut may_be_a_value) = (Vec::new(), false);
+    for (index, word) in words.iter().enumerate() {
+        if !word.starts_with(|first: char| "-+".contains(first) || first.is_ascii_digit())
+            && !word.contains('=')
+        {
+            places.push(index);
+            if !may_be_a_value {
+                return (places, Some(word));
+            }
+        }
+        may_be_a_value = word.starts_with('-') && word != "--" && !word.contains('=');
+    }
+    (places, None)
+}
+
 pub fn of(words: &[String]) -> Findings {
-    let (mut found, [name, arguments @ ..]) = (Findings::default(), words) else {
-        return Findings::default();
-    };
-    found.look_at(program(name), arguments);
-    let is_wrapper = has(WRAPPERS, program(name));
-    let first_wrapped = operands(arguments).find(|it| !it.contains('=') && it.parse::<f64>().is_err());
-    let wraps_the_unknown = is_wrapper
-        && (arguments.len() > MOST_WRAPPED_WORDS
-            || !has("find fd python python3", program(name))
-                && first_wrapped.is_some_and(|it| program(it).contains(UNKNOWN)));
-    if program(name).contains(UNKNOWN) || wraps_the_unknown {
-        found.capabilities.push(OPAQUE);
-    } else if is_wrapper && !(name == "command" && arguments.first().is_some_and(|it| it == "-v")) {
-        // Which of its options take a value is not known, so the command may start at any word.
-        (0..arguments.len())
-            .for_each(|start| found.look_at(program(&arguments[start]), &arguments[start + 1..]));
+    let (mut found, mut commands) = (Findings::default(), vec![words]);
+    for looked_at in 0.. {
+        let Some([name, arguments @ ..]) = commands.pop() else { break };
+        let program = program(name);
+        if looked_at == MOST_WRAPPED || looked_at == 0 && program.contains(UNKNOWN) {
+            found.capabilities.push(OPAQUE);
+            break;
+        }
+        found.look_at(program, arguments);
+        for wrapped in wrapped_by(program, arguments).into_iter().take(MOST_WRAPPED) {
+            let (places, sure) = first_operand(wrapped);
+            found.capabilities.extend(sure.filter(|it| self::program(it).contains(UNKNOWN)).map(|_| OPAQUE));
+            commands.extend(places.into_iter().map(|start| &wrapped[start..]));
+        }
     }
     found
 }
 
+fn wrapped_by<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a [String]> {
+    let markers =
+        RUNNERS.iter().find(|(programs, _)| has(programs, program)).map_or("--", |(_, markers)| markers);
+    let is_a_prefix =
+        has(PREFIXES, program) && !(program == "command" && arguments.first().is_some_and(|it| it == "-v"));
+    let marked = (1..arguments.len())
+        .filter(|start| (is_a_prefix || markers != "--") && has(markers, &arguments[start - 1]));
+    // These two take a file first.
+    let first = Some(usize::from(has("flock chroot", program)).min(arguments.len())).filter(|_| is_a_prefix);
+    first.into_iter().chain(marked).map(|start| &arguments[start..]).collect()
+}
+
 impl Findings {
     fn look_at(&mut self, program: &str, arguments: &[String]) {
-        let says = |words| arguments.iter().any(|it| has(words, it));
-        let is_unsure = operands(arguments).next().is_some_and(|it| it.contains(UNKNOWN));
+        let (says, (places, subcommand)) =
+            (|words| arguments.iter().any(|it| has(words, it)), first_operand(arguments));
+        let is_harmless = |(programs, words): &(&str, &str)| {
+            has(programs, program) && subcommand.is_some_and(|it| has(words, it))
+        };
+        if HARMLESS.iter().any(is_harmless) || matches!(arguments, [only] if has("--version --help", only)) {
+            return;
+        }
+        let is_unsure = subcommand.is_some_and(|it| it.contains(UNKNOWN));
         let listed = OUTWARD.iter().filter(|(_, programs, words)| {
             has(programs, program) && (words.is_empty() || is_unsure || says(words))
         });
         self.capabilities.extend(listed.map(|(capability, ..)| *capability));
+        if has(TASK_RUNNERS, program)
+            && self.capabilities.is_empty()
+            && (is_unsure || operands(arguments).any(ships))
+        {
+            self.capabilities.push("deploy");
+        }
+        let from_the_subcommand = places.last().map_or(&[][..], |start| &arguments[*start..]);
         match program {
             "git" => self.look_at_git(arguments),
             "gh" | "glab"
-                if !operands(arguments)
+                if subcommand == Some("api")
+                    && !arguments.iter().any(|it| {
+                        ["-X", "-f", "-F", "--"]
+                            .iter()
+                            .any(|start| it.starts_with(start) && !has("--jq --paginate", it))
+                    }) => {}
+            "gh" | "glab"
+                if !operands(from_the_subcommand)
                     .take(2)
                     .any(|it| has("view list status diff checks search clone checkout", it)) =>
             {
                 self.capabilities.push("remote")
             }
-            "rsync" if arguments.iter().any(|it| it.contains([':', UNKNOWN])) => {
+            "rsync" if arguments.iter().any(|it| it.contains(':') || it.starts_with(UNKNOWN)) => {
                 self.capabilities.push("remote")
             }
-            "curl" | "wget" => self.capabilities.push(if arguments.iter().any(|it| sends(program, it)) {
-                "send"
-            } else {
-                "network"
-            }),
+            _ if has(DATABASE_CLIENTS, program) && names_a_host(arguments) => {
+                self.capabilities.push("remote")
+            }
+            "curl" | "wget" => {
+                let is_get = |index: usize| {
+                    arguments.get(index + 1).is_some_and(|it| it == "GET")
+                        && has("-X --request", &arguments[index])
+                };
+                let sends =
+                    arguments.iter().enumerate().any(|(index, it)| sends(program, it) && !is_get(index));
+                self.capabilities.push(if sends { "send" } else { "network" })
+            }
             "env" if arguments.iter().any(|it| it.starts_with("-S") || it.starts_with("--split")) => {
                 self.capabilities.push(OPAQUE)
             }
             "source" | "." if operands(arguments).next().is_none_or(is_a_stream) => {
                 self.capabilities.push(OPAQUE)
             }
+            "flock" if says("-c --command") => self.scripts.extend(arguments.last().cloned()),
             _ if has(EVALUATORS, program) => {
                 let scripts = operands(arguments).map(|it| {
                     it.split_once('=').filter(|_| program == "alias").map_or(it, |(_, value)| value)
@@ -140,21 +187,24 @@ impl Findings {
                 let scripts: Vec<_> = scripts.collect();
                 self.scripts.extend([scripts.join(" "), scripts.join("\n")]);
             }
-            _ if has(SHELLS, program) => {
-                let has_flag = |flag| {
-                    arguments
-                        .iter()
-                        .any(|it| it.starts_with('-') && !it.starts_with("--") && it.contains(flag))
-                };
-                if has_flag('c') {
-                    self.scripts.extend(operands(arguments).map(String::from));
-                } else if has_flag('s')
-                    || operands(arguments).next().is_none_or(is_a_stream) && !says("--version")
-                {
-                    self.capabilities.push(OPAQUE);
-                }
-            }
+            _ if has(SHELLS, program) => self.look_at_a_shell(arguments),
             _ => {}
+        }
+    }
+
+    fn look_at_a_shell(&mut self, mut arguments: &[String]) {
+        let mut flags = String::new();
+        while let [option, rest @ ..] = arguments
+            && option.starts_with(['-', '+'])
+        {
+            flags += if option.starts_with("--") { "" } else { option };
+            arguments = rest.get(usize::from(option.ends_with(['o', 'O']))..).unwrap_or_default();
+        }
+        match arguments.first() {
+            _ if flags.contains('n') => {}
+            Some(script) if flags.contains('c') => self.scripts.push(script.clone()),
+            Some(file) if !flags.contains('s') && !is_a_stream(file) => {}
+            _ => self.capabilities.push(OPAQUE),
         }
     }
 
@@ -186,6 +236,21 @@ impl Findings {
             _ => {}
         }
     }
+}
+
+/// Such as `deploy:prod`, `docker-push` or `publishToSonatype`.
+fn ships(target: &str) -> bool {
+    let is_shipping =
+        |part: &str| part.starts_with("deploy") || part.starts_with("publish") || part == "push";
+    !target.contains('/') && (target.starts_with("release") || target.split([':', '-', '_']).any(is_shipping))
+}
+
+fn names_a_host(arguments: &[String]) -> bool {
+    let names_one = |it: &String| {
+        it.starts_with("-h") || it.starts_with("--host") || it.contains("://") || it.starts_with(UNKNOWN)
+    };
+    arguments.iter().any(names_one)
+        && !arguments.iter().any(|it| it.contains("localhost") || it.contains("127.0.0.1"))
 }
 
 fn is_a_stream(path: &str) -> bool {

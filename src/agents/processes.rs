@@ -2,6 +2,7 @@
 //!
 //! On Linux an orphan becomes this process's child, whatever session it has moved to. So once it has no child, none is left.
 
+use std::convert::Infallible;
 use std::fs;
 use std::io;
 use std::process::Command;
@@ -10,6 +11,8 @@ use std::time::Duration;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+
+use crate::signals::Signals;
 
 /// A process of another user, or one that waits on a dead disk, may outlast this.
 const KILLING: Duration = Duration::from_secs(20);
@@ -36,8 +39,11 @@ impl Tree {
         let (agent, (tell, state)) = (Pid::from_child(&command.spawn()?), watch::channel(State::default()));
         std::thread::spawn(move || {
             while let Ok(Some((child, status))) =
-                rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))
+                rustix::io::retry_on_intr(|| process::wait(WaitOptions::UNTRACED))
             {
+                if child == agent && status.stopping_signal() == Some(Signal::TSTP.as_raw()) {
+                    suspend_with(agent);
+                }
                 let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
                 tell.send_modify(|it| {
                     it.exit_code = it.exit_code.or(code.filter(|_| child == agent).map(|code| code as u8))
@@ -60,7 +66,17 @@ impl Tree {
         self.state.borrow().exit_code
     }
 
-    pub fn signal_agent(&self, signal: Signal) {
+    pub async fn pass_on(&self, mut signals: Signals) -> Infallible {
+        loop {
+            let signal = signals.next().await;
+            // The terminal has sent its keys' signals to the agent too.
+            if !(has_the_terminal() && [Signal::INT, Signal::QUIT].contains(&signal)) {
+                self.signal_agent(signal);
+            }
+        }
+    }
+
+    fn signal_agent(&self, signal: Signal) {
         if self.exit_code().is_none() {
             let _may_have_just_exited = process::kill_process(self.agent, signal);
         }
@@ -98,6 +114,20 @@ impl Tree {
             let _may_be_gone = group.map(|group| process::kill_process_group(group, signal));
             let _may_be_gone = process::kill_process(next, signal);
         }
+    }
+}
+
+fn has_the_terminal() -> bool {
+    fs::File::open("/dev/tty").is_ok_and(|it| rustix::termios::tcgetpgrp(it) == Ok(process::getpgrp()))
+}
+
+/// An agent that takes Ctrl-Z itself suspends only itself, and the shell waits for this process.
+fn suspend_with(agent: Pid) {
+    // If this process was suspended too, both have gone on since.
+    let is_suspended =
+        fs::read_to_string(format!("/proc/{agent}/status")).is_ok_and(|it| it.contains("\nState:\tT"));
+    if is_suspended && has_the_terminal() {
+        let _then_it_goes_on = process::kill_current_process_group(Signal::TSTP);
     }
 }
 

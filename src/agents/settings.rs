@@ -28,9 +28,8 @@ impl Host {
 
     pub fn parse_settings(self, text: &str) -> anyhow::Result<Value> {
         let settings = match self {
-            Self::ClaudeCode => {
-                CstRootNode::parse(text, &Default::default())?.to_serde_value().unwrap_or_default()
-            }
+            Self::ClaudeCode if text.trim().is_empty() => Value::Null,
+            Self::ClaudeCode => serde_json::from_str(text)?,
             Self::Hermes => serde_saphyr::from_str::<Option<Value>>(text)?.unwrap_or_default(),
         };
         ensure!(settings.is_object() || settings.is_null(), "it is not a map of settings");

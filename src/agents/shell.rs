@@ -17,14 +17,20 @@ pub struct Script {
 
 /// None if it cannot be read for sure.
 pub fn parse(text: &str) -> Option<Script> {
-    // The parser takes this for a space, and the shell joins the word across it.
-    let text = Some(text).filter(|text| text.len() <= MOST_BYTES)?.replace("\\\n", "");
+    // The parser takes this for a space, where the shell joins a word across it.
+    let joins_a_word = text
+        .as_bytes()
+        .array_windows()
+        .any(|[a, b, c, d]| [*b, *c] == *b"\\\n" && a.is_ascii_graphic() && d.is_ascii_graphic());
+    if text.len() > MOST_BYTES || joins_a_word {
+        return None;
+    }
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar is of this parser's version");
-    let tree = parser.parse(&text, None).filter(|tree| !tree.root_node().has_error())?;
+    let tree = parser.parse(text, None).filter(|tree| !tree.root_node().has_error())?;
     let (mut script, mut cursor) = (Script::default(), tree.walk());
     loop {
-        script.take(cursor.node(), &text)?;
+        script.take(cursor.node(), text)?;
         if !cursor.goto_first_child() {
             while !cursor.goto_next_sibling() {
                 if !cursor.goto_parent() {
@@ -77,11 +83,23 @@ impl Script {
 fn word(node: Node, text: &str) -> String {
     let written = &text[node.byte_range()];
     match node.kind() {
-        "command_name" | "concatenation" | "string" => {
+        "command_name" | "concatenation" => {
             node.named_children(&mut node.walk()).map(|part| word(part, text)).collect()
         }
         "raw_string" => written.trim_matches('\'').into(),
-        "string_content" => written.replace("\\\"", "\""),
+        "string" => {
+            let (mut whole, mut start) = (String::new(), node.start_byte() + 1);
+            for unknown in
+                node.named_children(&mut node.walk()).filter(|part| part.kind() != "string_content")
+            {
+                whole.extend([
+                    text.get(start..unknown.start_byte()).unwrap_or_default(),
+                    &UNKNOWN.to_string(),
+                ]);
+                start = unknown.end_byte();
+            }
+            (whole + text.get(start..node.end_byte() - 1).unwrap_or_default()).replace("\\\"", "\"")
+        }
         "word" | "number" => written.replace('\\', "").replace(['*', '?', '[', '{'], &UNKNOWN.to_string()),
         _ => UNKNOWN.into(),
     }

@@ -1,16 +1,16 @@
 //! What happened after the cut and must not be undone: erasures, revocations and stops.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use docket_contracts::artifacts::Artifact;
 use docket_contracts::autonomy::ReceiptState;
-use docket_contracts::identity::Identity;
+use docket_contracts::identity::{Identity, Subject, TenantSlot};
 use docket_contracts::memory::{Memory, MemoryStatus};
 use docket_contracts::{Error, Id};
 use docket_log_format::Record;
 use docket_log_format::record::Place;
 use docket_projections::access::{self, KeyRetired, KeyRevoked};
-use docket_projections::autonomy::runs::{RunSeen, run};
+use docket_projections::autonomy::runs::{RunPlaced, RunSeen, run};
 use docket_projections::autonomy::stops::{RunStopped, receipt};
 use docket_projections::kept::{Change, stored};
 use docket_projections::{Event, Snapshot};
@@ -25,6 +25,14 @@ pub struct Later {
     erased_keys: BTreeSet<u64>,
     /// In their order. Each has no effect a second time.
     acts: Vec<Act>,
+    /// By owner and id, for any that may yet be stopped.
+    runs: BTreeMap<(TenantSlot, Subject, Id), Whereabouts>,
+}
+
+#[derive(Clone, Default)]
+struct Whereabouts {
+    conversation: Option<Id>,
+    parent: Option<Id>,
 }
 
 enum Act {
@@ -32,7 +40,7 @@ enum Act {
     ForgetArtifact(Identity, Id),
     Revoke(KeyRevoked),
     Retire(KeyRetired),
-    Stop(Identity, Id),
+    Stop(Identity, Id, Whereabouts),
     IssueReceipt(Box<ReceiptState>),
 }
 
@@ -52,6 +60,8 @@ impl Later {
         let Record { kind, data, identity, erases, .. } = Record::parse(line)?;
         let (data, is_erasure) = (data.get(), !erases.is_empty());
         self.erased_keys.extend(erases);
+        let owner = || serde_json::from_str::<Identity>(identity.map_or("null", |json| json.get()));
+        let of_run = |id: &Id| owner().map(|owner| (owner.tenant_slot, owner.subject, id.clone()));
         let act = match &*kind {
             <Change<Memory>>::TYPE if is_erasure => {
                 let Change::<Memory> { state, .. } = serde_json::from_str(data)?;
@@ -63,9 +73,20 @@ impl Later {
             }
             KeyRevoked::TYPE if all => Act::Revoke(serde_json::from_str(data)?),
             KeyRetired::TYPE if all => Act::Retire(serde_json::from_str(data)?),
+            RunSeen::TYPE if all => {
+                let RunSeen { run_id, conversation_id, by_hearsay, .. } = serde_json::from_str(data)?;
+                self.runs.entry(of_run(&run_id)?).or_default().conversation =
+                    (!by_hearsay).then_some(conversation_id);
+                return Ok(());
+            }
+            RunPlaced::TYPE if all => {
+                let RunPlaced { run_id, parent_run_id } = serde_json::from_str(data)?;
+                self.runs.entry(of_run(&run_id)?).or_default().parent = parent_run_id;
+                return Ok(());
+            }
             RunStopped::TYPE if all => {
-                let owner = serde_json::from_str(identity.map_or("null", |json| json.get()))?;
-                Act::Stop(owner, serde_json::from_str::<RunStopped>(data)?.run_id)
+                let RunStopped { run_id } = serde_json::from_str(data)?;
+                Act::Stop(owner()?, run_id.clone(), self.runs.remove(&of_run(&run_id)?).unwrap_or_default())
             }
             <Snapshot<ReceiptState>>::TYPE if all => {
                 Act::IssueReceipt(serde_json::from_str::<Snapshot<_>>(data)?.state)
@@ -134,9 +155,20 @@ impl Act {
                 transaction.append(author, &retired, Extras::default())?;
                 repeated.keys_ended += 1;
             }
-            Self::Stop(owner, run_id) if run(&owner, &run_id).get(views)?.is_none_or(|run| !run.stopped) => {
+            Self::Stop(owner, run_id, Whereabouts { conversation, parent })
+                if run(&owner, &run_id).get(views)?.is_none_or(|run| !run.stopped) =>
+            {
                 let author = author.on_behalf_of(&owner);
-                see(transaction, &author, &run_id, None)?;
+                see(transaction, &author, &run_id, conversation.as_ref())?;
+                let is_placed = run(&owner, &run_id).require(transaction.views())?.placed;
+                if let Some(parent) = parent.filter(|_| !is_placed) {
+                    see(transaction, &author, &parent, None)?;
+                    transaction.append(
+                        &author,
+                        &RunPlaced { run_id: run_id.clone(), parent_run_id: Some(parent) },
+                        Extras::default(),
+                    )?;
+                }
                 transaction.append(&author, &RunStopped { run_id }, Extras::default())?;
                 repeated.runs_stopped += 1;
             }

@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use crate::families::access::recovery;
 use crate::operation::system_author;
-use crate::store::{Extras, Folder, Restoring};
+use crate::store::{Backup, Extras, Folder, Restoring};
 use later::{Later, Repeated};
 
 /// Where to cut the log. The decision that this falls in is kept whole.
@@ -64,8 +64,11 @@ impl<R: BufRead> Restore<R> {
             "a restore needs a whole export, made with --content"
         );
         let facts = store.context("the export's header does not describe its store")?;
-        let key =
-            self.key.map_or_else(|| facts.log_key.parse(), Ok).context("cannot use the export's log key")?;
+        let key = self
+            .key
+            .clone()
+            .map_or_else(|| facts.log_key.parse(), Ok)
+            .context("cannot use the export's log key")?;
         let mut epoch = facts.epoch;
 
         let (restoring, mut replica) = Restoring::begin(folder, facts, self.segment_bytes)?;
@@ -88,12 +91,13 @@ impl<R: BufRead> Restore<R> {
         }
         let mut reapplied_through = None;
         if let Some(export) = self.reapply {
-            let (its_epoch, its_size) = read_later(export, &key, &cut.kept, &mut later)
+            let (its_epoch, its_size) = read_later(export, self.key.as_ref(), &cut.kept, &mut later)
                 .context("cannot use the export to reapply")?;
             (epoch, reapplied_through) = (epoch.max(its_epoch), Some(its_size));
         }
 
         let (epoch, _building) = (epoch.saturating_add(1), building());
+        let epoch = self.backup.as_ref().map_or(epoch, |backup| Backup::claim_epoch(backup, epoch));
         let (store, workers) = restoring.open((replica, position), epoch, self.backup.as_ref())?;
         let ((repeated, approvals_cancelled, commands_failed), commit) = store.decide(|transaction| {
             let author = system_author(None);
@@ -130,17 +134,18 @@ impl<R: BufRead> Restore<R> {
 /// Gives the export's epoch and size.
 fn read_later(
     export: impl BufRead,
-    key: &VerifierKey,
+    key: Option<&VerifierKey>,
     kept: &Tree,
     later: &mut Later,
 ) -> anyhow::Result<(u64, u64)> {
     let mut export = Verifier::open(export, Some(&Checkpoint::of("", kept)))?;
     let Header { filters, store, .. } = export.header().clone();
+    let (facts, mut position) =
+        (store.context("its header does not describe its store")?, filters.after.unwrap_or(0));
     ensure!(
-        filters == Filters::default(),
+        filters.pass_a_tail() && position <= kept.size(),
         "it is filtered, so it may lack an erasure, a revocation or a stop"
     );
-    let mut position = 0;
     while let Some(item) = export.read()? {
         if let Item::Record(line) = item {
             position += 1;
@@ -150,7 +155,8 @@ fn read_later(
         }
     }
     ensure!(position >= kept.size(), "it ends at position {position}, before the source does");
-    Ok((store.map_or(0, |facts| facts.epoch), export.close(key)?.checkpoint.size))
+    // A store that was restored since may have a key of its own.
+    Ok((facts.epoch, export.close(&key.cloned().map_or_else(|| facts.log_key.parse(), Ok)?)?.checkpoint.size))
 }
 
 struct Cut {

@@ -1,8 +1,9 @@
 //! A backup: a folder with a copy of the log up to a signed checkpoint. It is written from an export, and reads as one.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use docket_log_format::export::{Filters, Header, Line};
 use docket_log_format::verify::Verified;
@@ -34,6 +35,8 @@ struct Mark {
     checkpoint: String,
     /// Content keys that may not have been destroyed yet.
     erasing: Vec<u64>,
+    /// The length of each, by which a later run notices one that is lost.
+    files: BTreeMap<PathBuf, u64>,
 }
 
 impl Backup {
@@ -49,6 +52,14 @@ impl Backup {
             write_durably(&folder.backup_mark(), b"null\n")?;
         }
         let mut backup = Self { _lock: Some(lock), ..Self::open(path)? };
+        let is_lost =
+            |(file, len): &(&PathBuf, &u64)| !path.join(file).metadata().is_ok_and(|it| it.len() >= **len);
+        if let Some((file, _)) = backup.mark.iter().flat_map(|mark| &mark.files).find(is_lost) {
+            return Err(StoreError::file(
+                &path.join(file),
+                "it is missing or cut short, so this backup is broken; use a new folder",
+            ));
+        }
         backup.finish_erasing().map(|()| backup)
     }
 
@@ -69,6 +80,15 @@ impl Backup {
         Ok(Some((key, checkpoint)))
     }
 
+    /// An epoch that is at least this one, and that no earlier restore from here has had.
+    pub fn claim_epoch(folder: &Folder, least: u64) -> u64 {
+        let path = folder.path().join("last-epoch");
+        let last = fs::read_to_string(&path).ok().and_then(|text| text.trim().parse::<u64>().ok());
+        let epoch = least.max(last.unwrap_or(0).saturating_add(1));
+        let _may_be_read_only = write_durably(&path, format!("{epoch}\n").as_bytes());
+        epoch
+    }
+
     pub fn extend(&self, after: u64, segment_bytes: u64) -> Result<Replica, StoreError> {
         Replica::after(&self.folder, after, segment_bytes)
     }
@@ -85,10 +105,32 @@ impl Backup {
         store.map(|store| store.copy_belongings(&self.folder)).transpose()?;
         write_durably(&self.folder.verifier_key(), format!("{key}\n").as_bytes())?;
         let (count, header) = (erasing.len(), Header { filters: Filters::default(), ..header });
-        self.mark = Some(Mark { header, checkpoint: verified.note.clone(), erasing });
+        self.mark = Some(Mark {
+            header,
+            checkpoint: verified.note.clone(),
+            files: self.files_but_for(&erasing)?,
+            erasing,
+        });
         // First, so that the backup never lacks a key without having the record that erases it.
         self.write_mark()?;
         self.finish_erasing().map(|()| count)
+    }
+
+    fn files_but_for(&self, erasing: &[u64]) -> Result<BTreeMap<PathBuf, u64>, StoreError> {
+        let (folder, mut paths) = (&self.folder, BTreeSet::from([self.folder.content_keys()]));
+        for part in [folder.log(), folder.blobs()] {
+            paths.extend(
+                fs::read_dir(&part)
+                    .and_then(|files| files.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>())
+                    .at(&part)?,
+            );
+        }
+        erasing.iter().for_each(|key| _ = paths.remove(&folder.blob(*key)));
+        paths.retain(|path| path.extension().is_none_or(|it| it != "tmp"));
+        let measure = |path: PathBuf| {
+            Ok((path.strip_prefix(folder.path()).unwrap_or(&path).into(), path.metadata().at(&path)?.len()))
+        };
+        paths.into_iter().map(measure).collect()
     }
 
     fn finish_erasing(&mut self) -> Result<(), StoreError> {

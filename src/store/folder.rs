@@ -19,6 +19,11 @@ impl Folder {
         Self(path.into())
     }
 
+    /// Whether a path is a store's or a backup's folder, or is inside one.
+    pub fn is_around(path: &Path) -> bool {
+        path.ancestors().map(Self::new).any(|it| it.content_keys().exists() && it.log().exists())
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

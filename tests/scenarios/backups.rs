@@ -206,3 +206,49 @@ fn a_backup_that_meets_damage_leaves_the_one_before_whole() {
     site.docket("backup --out never").fails(1, "is damaged");
     site.docket("restore never --as-is --data new").fails(1, "no backup into it was ever finished");
 }
+
+#[test]
+fn a_backup_is_not_harmed_by_another_history_nor_added_to_once_a_file_is_lost() {
+    let site = Site::new();
+    let upload = |server: Server, letter: &str| {
+        server.alice().say_many("c1", 3);
+        server.alice().make("artifacts", json!({"title": "a", "content": letter.repeat(40_000)}));
+    };
+    upload(site.serve(), "a");
+    site.docket("backup --out backup").ok();
+    let (other, _) = restored(&site, "{}/backup --as-is --until 3");
+    (0..2).for_each(|_| upload(other.serve(), "b"));
+    other.docket(&format!("backup --out {}", site.path("backup").display())).fails(1, "use a new folder");
+    site.docket("verify backup").ok();
+    assert_eq!(restored(&site, "{}/backup --as-is").1["epoch"], 3, "no two restores share an epoch");
+
+    fs::remove_file(fs::read_dir(site.path("backup/blobs")).unwrap().next().unwrap().unwrap().path())
+        .unwrap();
+    site.docket("backup --out backup").fails(1, "this backup is broken");
+}
+
+#[test]
+fn a_restored_store_with_a_key_of_its_own_can_be_reapplied_and_held_to_old_checkpoints() {
+    let site = Site::new();
+    site.write("earlier.txt", site.serve().operator().get("/admin/v1/checkpoint").text);
+    let size = site.docket("export --out log.jsonl --content --json").json()["records"].clone();
+    let (next, _) = restored(&site, "{}/log.jsonl --as-is");
+    let old = site.path("").display().to_string();
+    next.docket(&format!(
+        "verify --checkpoint {old}/earlier.txt --checkpoint-key {old}/docket-data/keys/log.pub"
+    ))
+    .ok();
+
+    let as_alice = |server: &Server| {
+        server
+            .stranger()
+            .holding(fs::read_to_string(site.data("keys/router.key")).unwrap().trim())
+            .speaking_for(ALICE, "chat")
+    };
+    let server = next.serve();
+    as_alice(&server).gate(&Call::local("child", "read_files").with("parent_run_id", "parent"));
+    let receipt = as_alice(&server).stop("parent", false).expect(201);
+    next.docket(&format!("export --out {old}/later.jsonl --after {size}")).ok();
+    let (last, _) = restored(&site, "{}/log.jsonl --reapply {}/later.jsonl");
+    assert_eq!(as_alice(&last.serve()).get("/hux/v1/runs/child/receipt").expect(200), receipt);
+}

@@ -17,8 +17,8 @@ fn the_first_screen_posts_streams_replays_exports_and_verifies() {
     let server =
         site.start(site.command(serve.split('#').next().unwrap()).env("DOCKET_LISTEN", "127.0.0.1:0"));
     let default_address = docket::settings::Settings::default().listen;
-    assert!(blocks[1].contains(&default_address) && blocks[1].contains(CARGO_RUN));
-    let script = blocks[1].replace(&default_address, server.address()).replace(CARGO_RUN, BINARY);
+    assert!(blocks[2].contains(&default_address) && blocks[2].contains(CARGO_RUN));
+    let script = blocks[2].replace(&default_address, server.address()).replace(CARGO_RUN, BINARY);
 
     let mut shell = Command::new("sh");
     shell.args(["-c", &script]).current_dir(site.path("")).env_clear().env("PATH", path_variable());

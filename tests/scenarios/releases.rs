@@ -31,8 +31,10 @@ fn each_release_is_listed_with_its_approval_and_no_cell_can_run() {
     let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().map(Result::unwrap).collect();
     assert_eq!([&rows[0][11], &rows[1][4], &rows[1][11]], ["'=cmd|'/c calc'!A1", "'-r2", "a;'@SUM(1,2)"]);
 
-    site.docket("export --out log.jsonl --tenant slot-1").ok();
-    site.docket(REPORT).fails(1, "may leave out a release");
+    for filter in ["--tenant slot-1", "--family autonomy --until 2999-01-01"] {
+        site.docket(&format!("export --out log.jsonl {filter}")).ok();
+        site.docket(REPORT).fails(1, "may leave out a release");
+    }
 }
 
 #[test]

@@ -146,6 +146,7 @@ pub struct RebuildIndex {
 pub struct UpdateTaskStatus {
     /// Its id or its UUID.
     pub task_id: String,
+    /// In a workplan wait, todo, progress, done or cancel; otherwise one of the repository's `backlog_statuses`.
     pub status: String,
     pub blocking_reason: Option<String>,
     /// Says which is meant where two tasks have the id.
@@ -157,6 +158,7 @@ pub struct UpdateTaskStatus {
 pub struct UpdateWorkplanStatus {
     /// Its id or its UUID.
     pub workplan_id: String,
+    /// proposed, ready, active, blocked, backlog, finished or archived.
     pub status: String,
 }
 

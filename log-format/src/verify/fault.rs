@@ -49,7 +49,7 @@ pub enum Fault {
     Stray,
     #[error("the export ends before position {position} without a checkpoint: its tail was cut off")]
     CutOff { position: u64 },
-    #[error("the server could not finish the export: {message}")]
+    #[error("the export could not be finished: {message}")]
     Abandoned { position: Option<u64>, message: String },
     #[error("the checkpoint cannot be trusted: {0}")]
     Note(#[from] NoteError),

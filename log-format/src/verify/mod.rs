@@ -60,8 +60,8 @@ struct Seen {
     tree: Tree,
     order: Order,
     contents: Option<Contents>,
-    /// With whether the log had its root, once it has come to its size.
-    earlier: Option<(Checkpoint, Option<bool>)>,
+    /// Until the log has come to its size.
+    earlier: Option<Checkpoint>,
     note: Option<String>,
 }
 
@@ -113,12 +113,11 @@ impl Seen {
             tree: Tree::default(),
             order: Order::new(&header.filters)?,
             contents: header.content.then(Contents::default),
-            earlier: earlier.map(|earlier| (earlier.clone(), None)),
+            earlier: earlier.cloned(),
             note: None,
             header,
         };
-        seen.compare_with_earlier();
-        Ok(seen)
+        seen.compare_with_earlier().map(|()| seen)
     }
 
     fn take<'a>(&mut self, line: &'a [u8]) -> Result<Option<Item<'a>>, Fault> {
@@ -134,7 +133,7 @@ impl Seen {
                 contents.follow(&Record::parse(line).map_err(unreadable)?);
             }
             self.tree.push(line);
-            self.compare_with_earlier();
+            self.compare_with_earlier()?;
             return Ok(Some(Item::Record(line)));
         }
         match serde_json::from_slice(line).map_err(unreadable)? {
@@ -166,15 +165,16 @@ impl Seen {
         }
         for (subtree, hash) in Subtree::covering(gap).zip(hashes) {
             self.tree.graft(subtree.height, *hash, |_, _| {});
-            self.compare_with_earlier();
+            self.compare_with_earlier()?;
         }
         Ok(())
     }
 
-    fn compare_with_earlier(&mut self) {
-        if let Some((earlier, holds)) = self.earlier.as_mut().filter(|(it, _)| it.size == self.tree.size()) {
-            *holds = Some(earlier.root == self.tree.root());
-        }
+    /// It fails at once, so that nobody copies what follows another history.
+    fn compare_with_earlier(&mut self) -> Result<(), Fault> {
+        let due = self.earlier.take_if(|it| it.size == self.tree.size());
+        due.filter(|it| it.root != self.tree.root())
+            .map_or(Ok(()), |it| Err(Fault::Rewritten { size: it.size }))
     }
 
     fn close(self, key: &VerifierKey) -> Result<Verified, Fault> {
@@ -198,11 +198,11 @@ impl Seen {
             return Err(Fault::ContentMissing { position });
         }
         match earlier {
-            None | Some((_, Some(true))) => {
+            None => {
                 Ok(Verified { checkpoint, note, filters, families, contents: contents.map(|it| it.matched) })
             }
-            Some((earlier, None)) if earlier.size < checkpoint.size => Err(Fault::Unanchored),
-            Some((earlier, _)) => Err(Fault::Rewritten { size: earlier.size }),
+            Some(earlier) if earlier.size < checkpoint.size => Err(Fault::Unanchored),
+            Some(earlier) => Err(Fault::Rewritten { size: earlier.size }),
         }
     }
 }

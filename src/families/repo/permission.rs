@@ -79,9 +79,14 @@ fn raise(
     decision: &mut Decision,
 ) -> Result<Id, Error> {
     let (actor_id, registered) = (decision.caller.key.actor.id.clone(), repo.map(|repo| &repo.registered));
+    let param =
+        |name| if let Json::String(text) = payload.get("params")?.get(name)? { Some(text) } else { None };
+    let change = param("task_id").or(param("workplan_id")).zip(param("status"));
     let summary = [
-        Some(format!("{actor_id} asks to run {kind}")),
-        registered.map(|it| format!(" on {}", it.slug)),
+        Some(change.map_or(format!("{actor_id} asks to run {kind}"), |(id, status)| {
+            format!("{actor_id} asks to set {id} to {status}")
+        })),
+        registered.map(|it| format!(" in {}", it.slug)),
         reason.map(|it| format!(": {it}")),
     ];
     let request = NewRequest {

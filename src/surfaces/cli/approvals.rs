@@ -1,4 +1,5 @@
 use clap::{Args, Subcommand};
+use docket_contracts::activity::EvidenceKind;
 use docket_contracts::autonomy::{Approval, ApprovalState, ApprovalStatus, Choice};
 use docket_contracts::page::Page;
 use docket_contracts::{Id, Time};
@@ -150,7 +151,7 @@ fn show(json: &str) -> anyhow::Result<()> {
         (true, ..) => "yes: these are exactly the arguments that it releases".into(),
         (_, _, None) => "no: it names no call, and releases none".into(),
         (_, 0, _) => "no: nothing shows what call it releases".into(),
-        (_, secrets, _) => format!("no: {secrets} secrets in it are hidden from you"),
+        _ => "no: the real call has a secret wherever you see [redacted]".into(),
     };
     // As JSON, so that a line break in a command shows as one.
     let as_json = |field| request(field).map(|value| String::from_utf8_lossy(&value.to_bytes()).into_owned());
@@ -160,6 +161,15 @@ fn show(json: &str) -> anyhow::Result<()> {
         ("summary", Some(summary(&approval).into())),
         ("capability", Some(kind(state))),
         ("run", Some(format!("{} in {}", state.run_id, state.conversation_id))),
+        (
+            "in",
+            approval
+                .request
+                .iter()
+                .flat_map(|it| &it.evidence)
+                .find(|it| it.kind == EvidenceKind::File)
+                .map(|it| it.id.clone()),
+        ),
         ("tool", as_json("tool")),
         ("arguments", as_json("arguments")),
         ("verified", Some(check)),

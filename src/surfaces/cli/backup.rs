@@ -46,14 +46,11 @@ impl Backup {
             };
             let (key, mut replica) =
                 (key.map_or_else(named, Ok)?, backup.extend(after, settings.segment_bytes.get())?);
-            while let Some(item) = export.read()? {
+            let failed = if after > 0 { &*another_history } else { "verification failed" };
+            while let Some(item) = export.read().with_context(|| failed.to_owned())? {
                 replica.take(item)?;
             }
-            let verified = export.close(&key).context(if after > 0 {
-                another_history
-            } else {
-                "verification failed".into()
-            })?;
+            let verified = export.close(&key).with_context(|| failed.to_owned())?;
             anyhow::Ok((
                 verified.checkpoint.size,
                 backup.finish(replica, (header, &key, &verified), at_hand.as_ref())?,

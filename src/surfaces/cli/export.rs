@@ -17,6 +17,8 @@ use super::client::Client;
 use super::source::{Meter, RECORD, download};
 use super::time::{end_of, start_of};
 use super::{Global, output};
+use crate::signals::Signals;
+use crate::store::Folder;
 
 /// More than the last line of an export takes.
 const TAIL_BYTES: usize = 16 << 10;
@@ -45,6 +47,9 @@ pub struct Export {
     /// Only up to and at this time, or to the end of a day in UTC
     #[arg(long, value_name = "TIME", value_parser = end_of)]
     until: Option<Time>,
+    /// Only after this position, such as a backup's. It does for `restore --reapply`
+    #[arg(long, value_name = "POSITION", conflicts_with_all = ["family", "tenant", "correlation", "since", "until"])]
+    after: Option<u64>,
 }
 
 impl Export {
@@ -62,13 +67,18 @@ impl Export {
         } else {
             let folder =
                 out.parent().map_or(Ok(PathBuf::new()), fs::canonicalize).with_context(cannot_write)?;
-            let in_store =
-                fs::canonicalize(global.folder().path()).is_ok_and(|store| folder.starts_with(store));
-            ensure!(!(in_store && out.exists()), "{} is a file of the store", self.out.display());
-            // The file takes its name only once it is whole.
-            let mut draft = NamedTempFile::new_in(folder).with_context(cannot_write)?;
-            let records =
-                self.copy(&client, |chunk| draft.write_all(chunk).with_context(cannot_write)).await?;
+            ensure!(
+                !(out.exists() && Folder::is_around(&out)),
+                "{} is a file of a store or a backup",
+                self.out.display()
+            );
+            // The file takes its name only once it is whole. An interruption removes it, as no erasure would reach it.
+            let (mut signals, mut draft) =
+                (Signals::catch()?, NamedTempFile::new_in(folder).with_context(cannot_write)?);
+            let records = tokio::select! {
+                records = self.copy(&client, |chunk| draft.write_all(chunk).with_context(cannot_write)) => records?,
+                _ = signals.next() => bail!("the export was interrupted"),
+            };
             draft.as_file().sync_all().with_context(cannot_write)?;
             draft.persist(&out).with_context(cannot_write)?;
             records
@@ -86,9 +96,9 @@ impl Export {
         client: &Client,
         mut write: impl FnMut(&[u8]) -> anyhow::Result<()>,
     ) -> anyhow::Result<u64> {
-        let Self { content, family, since, until, .. } = *self;
+        let Self { content, family, since, until, after, .. } = *self;
         let (tenant_slot, correlation_id) = (self.tenant.clone(), self.correlation.clone());
-        let query = ExportQuery { content, family, tenant_slot, correlation_id, since, until, after: None };
+        let query = ExportQuery { content, family, tenant_slot, correlation_id, since, until, after };
         let (mut chunks, mut meter) = (download(client, &query).await?, Meter::new("exporting"));
         let (mut tail, mut records) = (Vec::new(), 0);
         let broke_off = loop {

@@ -19,11 +19,11 @@ use super::client::{Client, Refused};
 use super::owner::Owner;
 use super::{Exit, Global, output};
 use crate::agents::processes::Tree;
-use crate::agents::signals::Signals;
 use crate::families::activity::AppendEvent;
 use crate::families::autonomy::{GetBudget, GetReceipt, ReportUsage, StopRun};
 use crate::families::foundation::GetCapabilities;
-use crate::operation::Operation;
+use crate::operation::{Operation, new_uuid};
+use crate::signals::Signals;
 
 /// A change of the wall clock's limit is seen within this time.
 const LOOK_SECONDS: u64 = 15;
@@ -94,15 +94,15 @@ impl Run {
         let ending = tokio::select! {
             () = tree.agent_exits() => Ending::Exited,
             ending = it.watch(deadline) => ending,
-            never = signals.pass_on(&tree) => match never {},
+            never = tree.pass_on(signals) => match never {},
         };
         // The gate closes while the processes end, and their end waits for no server.
         let close_the_gate = async {
-            if let Ending::Because(reason) = &ending {
-                it.tell(async |client| it.stop(client, json!({"reason": reason})).await).await;
-            }
+            let Ending::Because(reason) = &ending else { return true };
+            it.tell(async |client| it.stop(client, json!({"reason": reason})).await).await.is_some()
         };
-        let (is_empty, ()) = tokio::join!(tree.end(Duration::from_secs(self.grace.into())), close_the_gate);
+        let (is_empty, is_heard) =
+            tokio::join!(tree.end(Duration::from_secs(self.grace.into())), close_the_gate);
         let code = tree.exit_code().unwrap_or(1);
 
         if let Ending::Exited = ending {
@@ -122,7 +122,9 @@ impl Run {
         let left =
             if is_empty { "none of its processes is left" } else { "some of its processes may be left" };
         output::hint(format_args!("docket: ended {}, as {why}; {left}", it.run));
-        it.tell(async |client| it.stop(client, json!({"process_registry_empty": is_empty})).await).await;
+        if is_heard {
+            it.tell(async |client| it.stop(client, json!({"process_registry_empty": is_empty})).await).await;
+        }
         bail!(Exit(code))
     }
 }
@@ -214,7 +216,8 @@ impl Supervisor<'_> {
 
     async fn record_end(&self, kind: PostedKind, summary: &str, started: Instant) -> bool {
         let detail = json!({"duration_ms": started.elapsed().as_millis() as u64});
-        let event = json!({"kind": kind, "summary": summary, "detail": detail, "idempotency_key": crate::operation::new_uuid()});
+        let event =
+            json!({"kind": kind, "summary": summary, "detail": detail, "idempotency_key": new_uuid()});
         self.tell(async |client| self.record(client, event.clone()).await).await.is_some()
     }
 

@@ -23,6 +23,9 @@ pub struct Verify {
     /// A checkpoint that was saved earlier; proves that the log has only grown since
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
+    /// The key that signed that checkpoint, if a restore has given the log a new one since
+    #[arg(long, value_name = "FILE", requires = "checkpoint")]
+    checkpoint_key: Option<PathBuf>,
 }
 
 impl Verify {
@@ -63,7 +66,8 @@ impl Verify {
             }
         };
         let key = source::log_key(&key_file)?;
-        let earlier = self.checkpoint.as_deref().map(|path| open_checkpoint(path, &key)).transpose()?;
+        let its_key = source::log_key(self.checkpoint_key.as_ref().unwrap_or(&key_file))?;
+        let earlier = self.checkpoint.as_deref().map(|path| open_checkpoint(path, &its_key)).transpose()?;
         let size = earlier.as_ref().map(|it| it.size);
         let verified = tokio::task::spawn_blocking(move || verify(export, &key, earlier.as_ref())).await?;
         Ok((verified.context("verification failed")?, size))

@@ -101,8 +101,19 @@ impl Tool {
         let revision = descriptor
             .if_match
             .map(|it| json!({"properties": {"revision": {"type": "integer", "description": it}}}));
+        // The two routes share a body, whose schema so cannot say this.
+        let needed: &[_] = match descriptor.action {
+            "artifacts.create" => &["title", "content"],
+            "artifacts.add_version" => &["revision", "content"],
+            _ => &[],
+        };
         let parts = [shapes.params, shapes.body].map(|shape| shape(&mut generator()).to_value());
-        Self::new((name, descriptor.help), *descriptor, None, parts.into_iter().chain(revision))
+        Self::new(
+            (name, descriptor.help),
+            *descriptor,
+            None,
+            parts.into_iter().chain(revision).chain([json!({"required": needed})]),
+        )
     }
 
     fn of_command((name, kind, help): &(&'static str, CommandType, &'static str)) -> Self {

@@ -89,6 +89,12 @@ fn a_read_passes_and_a_push_waits_for_a_human_and_then_passes_once() {
         assert_blocked(host.verdict(host.start(&site, 1, &push)), "none came in 1 seconds");
         me.decide("once");
         assert_blocked(host.ask(&site, &host.shell("git push --force")), "docket approvals approve apr_");
+        let mut elsewhere = site.command(&format!("hook --host {} --wait 0", host.name()));
+        assert_blocked(
+            host.verdict(start(elsewhere.env("CLAUDE_PROJECT_DIR", "/srv"), &push.to_string())),
+            "approval",
+        );
+        me.decide("deny");
         assert_eq!(host.ask(&site, &push), host.pick("allow", "pass"));
 
         let waiting = host.start(&site, 20, &host.shell("git push --force"));
@@ -155,6 +161,11 @@ fn the_policys_rules_grants_and_folders_hold() {
         (host.call("mcp__docs__search", json!({})), "pass"),
         (host.call("mcp__mail__send", json!({})), "needs a human's approval"),
         (host.read("notes/a.md"), "pass"),
+        (host.call("patch", json!({"patch": "*** Begin Patch\n*** Update File: a.py"})), "pass"),
+        (
+            host.call("patch", json!({"path": "a.py", "patch": "*** Move File: a.py -> ../a.py"})),
+            "outside the folders",
+        ),
         (host.read("../secrets"), "outside the folders"),
         (host.call("Write", json!({"file_path": "link", "content": "x"})), "outside the folders"),
         (host.call("Glob", json!({"pattern": "/etc/*"})), "outside the folders"),

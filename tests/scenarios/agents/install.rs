@@ -75,6 +75,7 @@ fn settings_that_cannot_be_read_are_left_alone() {
     for (host, text, saying) in [
         (Host::Claude, "{\"a\": ", "line 1"),
         (Host::Claude, "{\"hooks\": []}", "not a map"),
+        (Host::Claude, "{\"a\": 1\n\"b\": 2}", "line 2"),
         (Host::Hermes, "- a", "not a map"),
     ] {
         site.write("settings", text);

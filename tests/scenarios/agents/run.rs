@@ -48,6 +48,12 @@ fn the_agent_keeps_its_input_output_and_exit_code_and_nothing_outlives_it() {
     processes(&site, 2);
     kill_process(Pid::from_child(&trapping), Signal::TERM).unwrap();
     assert_eq!(Ran::at_the_end_of(trapping).code, Some(9));
+    Ran::of(
+        Command::new("nohup")
+            .args([BINARY, "run", "sh", "-c", "kill -HUP $PPID $$; sleep 0.1"])
+            .current_dir(site.path("")),
+    )
+    .ok();
     site.docket("run --key-file docket-data/keys/router.key true").fails(1, "worker trust");
     server.stop();
     site.docket("run touch started").fails(1, "no server is running");

@@ -149,7 +149,7 @@ pub async fn play(shop: &Path, global: &Global) -> anyhow::Result<()> {
             Some("approved") => (
                 "run.completed",
                 format!(
-                    "Closed TASK-2 in the commit {}",
+                    "Closed TASK-2 in the commit {:.10}",
                     close_the_task().await?.evidence.git_sha.unwrap_or_default()
                 ),
             ),

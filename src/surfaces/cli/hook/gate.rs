@@ -1,5 +1,6 @@
 //! One call's way through the gate.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -98,10 +99,20 @@ pub async fn decide(session: &Session<'_>, wait: Duration) -> anyhow::Result<Ans
 impl<'a> Call<'a> {
     async fn name(session: &'a Session<'a>) -> anyhow::Result<Self> {
         let Session { payload, client, conversation, .. } = session;
-        let (tool, arguments) =
+        let (tool, mut arguments) =
             (payload.tool()?, payload.get(&["tool_input"]).cloned().unwrap_or(Json::Object(Vec::new())));
         let Rules { rules, .. } = client.get(&GetRules::DESCRIPTOR.fill([&**conversation])).await?;
         let named = naming::name(tool, &arguments, payload.cwd(), &rules)?;
+        // A command means something else in another folder, so its approval must not hold there.
+        let has_moved =
+            variable("CLAUDE_PROJECT_DIR").is_some_and(|project| payload.cwd() != Path::new(&project));
+        if has_moved
+            && arguments.get("command").is_some()
+            && arguments.get("cwd").is_none()
+            && let Json::Object(members) = &mut arguments
+        {
+            members.push(("cwd".into(), Json::String(payload.cwd().to_string_lossy())));
+        }
         Ok(Self {
             session,
             tool,
@@ -151,8 +162,7 @@ impl<'a> Call<'a> {
             request: With<'a>,
         }
         let Session { client, conversation, run, .. } = self.session;
-        let evidence =
-            json!([{"kind": "tool_call", "id": self.id.as_deref().unwrap_or(self.tool), "hash": self.hash}]);
+        let evidence = json!([{"kind": "tool_call", "id": self.id.as_deref().unwrap_or(self.tool), "hash": self.hash}, {"kind": "file", "id": self.session.payload.cwd().to_string_lossy()}]);
         let request = json!({"summary": self.summary, "external": self.named.external, "evidence": evidence, "tool": self.tool});
         let members = json!({
             "conversation_id": conversation, "run_id": run, "capability": self.named.capabilities[0],
