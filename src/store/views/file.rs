@@ -228,7 +228,7 @@ mod tests {
     fn the_file_reads_as_one_map_wherever_the_flushes_fell() {
         let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(1));
         let key = |number: u16| {
-            [&[[1, Space::FIRST_SORTED][usize::from(number % 8 == 0)]][..], &number.to_be_bytes()].concat()
+            [&[[1, Space::FIRST_SORTED][usize::from(number.is_multiple_of(8))]][..], &number.to_be_bytes()].concat()
         };
         let (path, mut model) = (folder.path().join("a"), MemoryViews::new());
         let mut file = ViewFile::create(&path).unwrap();
