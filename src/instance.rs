@@ -10,8 +10,7 @@ use crate::families::access;
 use crate::operation::system_author;
 use crate::pipeline::{Catalog, Pipeline};
 use crate::settings::{Settings, TEMPLATE};
-use crate::store::log::RedbLog;
-use crate::store::{Folder, Lock, Manifest, Store, StoreError, Surroundings, Workers, write_durably};
+use crate::store::{Folder, Lock, Manifest, Random, Store, StoreError, Surroundings, Workers, write_durably};
 
 /// Dropping it closes the store and then frees the folder.
 pub struct Instance {
@@ -23,15 +22,15 @@ pub struct Instance {
 impl Instance {
     /// Opens the store in `folder`, or founds one there.
     pub fn open(folder: &Folder, settings: &Settings) -> anyhow::Result<Self> {
-        let log = Arc::new(RedbLog::new(folder.log(), settings.segment_bytes.get()));
-        Self::open_with(folder, settings, Catalog::standard(), Surroundings::real(log))
+        let surroundings = || Surroundings::in_folder(folder, settings.segment_bytes.get());
+        Self::open_with(folder, settings, Catalog::standard(), surroundings)
     }
 
     pub fn open_with(
         folder: &Folder,
         settings: &Settings,
         catalog: Catalog,
-        surroundings: Surroundings,
+        surroundings: impl FnOnce() -> Result<Surroundings, StoreError>,
     ) -> anyhow::Result<Self> {
         // Read before the lock is taken too, so that a store that is too new stays untouched.
         if Manifest::read(folder)?.is_none() {
@@ -40,8 +39,8 @@ impl Instance {
         let lock = folder.lock()?;
         let existing = Manifest::read(folder)?;
         let is_new = existing.is_none();
-        let manifest = existing.map_or_else(|| Manifest::draft(folder), Ok)?;
-        let (store, workers) = Store::open(folder, manifest, surroundings)?;
+        let manifest = existing.map_or_else(|| Manifest::draft(folder, &Random::system()), Ok)?;
+        let (store, workers) = Store::open(folder, manifest, surroundings()?)?;
         if is_new {
             found(folder, &store)?;
         }
@@ -57,16 +56,17 @@ fn found(folder: &Folder, store: &Store) -> anyhow::Result<()> {
         NewKey { trust: Some(Trust::Router), ..named("router") },
         NewKey { trust: Some(Trust::Worker), ..named("worker") },
     ];
-    let author = system_author(None);
+    let author = system_author(store.new_uuid(), None);
     let (issued, commit) = store.decide(|transaction| {
         keys.into_iter()
             .map(|key| access::issue(transaction, &author, key))
             .collect::<Result<Vec<_>, Error>>()
     })?;
+    store.commit_queued();
     pollster::block_on(commit.durable())?;
     for key in issued {
         let secret = key.secret.expect("a new key has its secret");
-        write_durably(&folder.bearer_key(&key.record.name), format!("{secret}\n").as_bytes())?;
+        folder.disk.write_durably(&folder.bearer_key(&key.record.name), format!("{secret}\n").as_bytes())?;
     }
     if !folder.settings().exists() {
         write_durably(&folder.settings(), TEMPLATE.as_bytes())?;

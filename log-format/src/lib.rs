@@ -7,10 +7,12 @@ pub mod checkpoint;
 pub mod export;
 pub mod hash;
 pub mod merkle;
+mod reader;
 pub mod record;
 pub mod verify;
 
 pub use checkpoint::{Checkpoint, SigningKey, VerifierKey};
 pub use hash::Hash;
 pub use merkle::Tree;
+pub use reader::Reader;
 pub use record::{ContentRef, Record};

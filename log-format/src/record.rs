@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::Hash;
+use crate::{Hash, Reader};
 
 pub const SALT_LEN: usize = 32;
 
@@ -37,14 +37,7 @@ pub struct Record<'a, Data = &'a RawValue, Identity = &'a RawValue> {
 
 impl<'a> Record<'a> {
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
-        Self::typed(line)
-    }
-}
-
-impl<'a, Data: Deserialize<'a>, Identity: Deserialize<'a>> Record<'a, Data, Identity> {
-    pub fn typed(line: &'a [u8]) -> serde_json::Result<Self> {
-        // One pass over the whole line is cheaper than serde_json's check of each string.
-        serde_json::from_str(str::from_utf8(line).map_err(serde::de::Error::custom)?)
+        Reader::default().read(line)
     }
 }
 
@@ -61,7 +54,7 @@ pub struct Place<'a> {
 impl<'a> Place<'a> {
     /// They come first in a line, so this spares parsing the rest.
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
-        match Self::leading(line) {
+        match crate::reader::place(line) {
             Some(place) => Ok(place),
             None => Record::parse(line).map(|Record { position, family, seq, kind, at, .. }| Self {
                 position,
@@ -71,27 +64,6 @@ impl<'a> Place<'a> {
                 at,
             }),
         }
-    }
-
-    fn leading(line: &'a [u8]) -> Option<Self> {
-        let mut rest = line;
-        let mut member = |before: &str, end: u8| {
-            let from = rest.strip_prefix(before.as_bytes())?;
-            let value;
-            (value, rest) = from.split_at(memchr::memchr2(end, b'\\', from)?);
-            str::from_utf8(value).ok()
-        };
-        let (position, family) = (member(r#"{"position":"#, b',')?, member(r#","family":""#, b'"')?);
-        let (seq, kind) = (member(r#"","seq":"#, b',')?, member(r#","type":""#, b'"')?);
-        let at = member(r#"","at":""#, b'"')?.into();
-        Some(Self {
-            position: position.parse().ok()?,
-            family: family.into(),
-            seq: seq.parse().ok()?,
-            kind: kind.into(),
-            at,
-        })
-        .filter(|_| rest.starts_with(b"\"") && rest.ends_with(b"}"))
     }
 }
 

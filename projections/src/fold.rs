@@ -1,10 +1,12 @@
 //! The fold: one record in, the views and the head moved on by one.
 
+use std::rc::Rc;
+
 use docket_contracts::Time;
 use docket_contracts::identity::Identity;
 use docket_contracts::log::Family;
-use docket_log_format::Record;
 use docket_log_format::record::Place;
+use docket_log_format::{Reader, Record};
 use serde::{Deserialize, Serialize};
 
 use crate::views::{ViewError, ViewsMut};
@@ -98,20 +100,27 @@ impl From<serde_json::Error> for ReplayError {
 /// What is left to do for a record that has been parsed: it folds it in, and gives the content keys that it erases.
 pub type Step<'a> = Box<dyn FnOnce(&mut Head, &mut dyn ViewsMut) -> Result<Vec<u64>, ReplayError> + 'a>;
 
-/// The part of replaying a record that needs no views, and so can be done ahead.
-pub fn parse(line: &[u8], bytes: usize) -> Result<Step<'_>, ReplayError> {
-    families::parse(&Place::parse(line)?.kind, line, bytes)
+/// Does the part of replaying that needs no views, and so can be done ahead.
+#[derive(Default)]
+pub struct Parser<'a>(Reader<'a, Rc<Identity>>);
+
+impl<'a> Parser<'a> {
+    /// `bytes` is the size of the line with its sealed content.
+    pub fn parse(&mut self, line: &'a [u8], bytes: usize) -> Result<Step<'a>, ReplayError> {
+        families::parse(self, &Place::parse(line)?.kind, line, bytes)
+    }
 }
 
 pub(crate) type Project<Data> = fn(&Data, &Stamp, &mut dyn ViewsMut) -> Result<(), ViewError>;
 
 /// There is no `project` for a type that this version does not know.
 pub(crate) fn parse_as<'a, Data: Deserialize<'a> + 'a>(
+    Parser(reader): &mut Parser<'a>,
     line: &'a [u8],
     bytes: usize,
     project: Option<Project<Data>>,
 ) -> Result<Step<'a>, ReplayError> {
-    let record = Record::<Data, Identity>::typed(line)?;
+    let record = reader.read::<Data>(line)?;
     let family = record.family.parse::<Family>().ok();
     let at = record.at.parse().map_err(|error| ReplayError::Unreadable(format!("at: {error}")))?;
     Ok(Box::new(move |head, views| {
@@ -120,7 +129,7 @@ pub(crate) fn parse_as<'a, Data: Deserialize<'a> + 'a>(
             return Err(ReplayError::OutOfOrder);
         }
         let content_key = content.map(|content| content.key);
-        let stamp = Stamp { position: *position, at, identity: identity.as_ref(), content_key, bytes };
+        let stamp = Stamp { position: *position, at, identity: identity.as_deref(), content_key, bytes };
         head.advance(family, *seq, &stamp);
         index::project((&record.family, &record.correlation_id), &record.erases, &stamp, views)?;
         match project {

@@ -12,7 +12,7 @@ pub mod views;
 pub use families::{
     access, activity, artifacts, audit, autonomy, conversations, kept, memory, privacy, repo,
 };
-pub use fold::{Event, Head, ReplayError, Stamp, Step, apply, parse};
+pub use fold::{Event, Head, Parser, ReplayError, Stamp, Step, apply};
 pub use snapshot::{Latest, Snapshot};
 
 /// Raise this with any change to what the views hold. Views of another version are rebuilt.

@@ -9,7 +9,7 @@ use docket_log_format::Hash;
 use docket_projections::repo::Cause;
 use uuid::Uuid;
 
-use crate::store::Author;
+use crate::store::{Author, Transaction};
 
 pub const SYSTEM_ACTOR: &str = "svc-docket";
 
@@ -33,13 +33,13 @@ impl Caller {
     }
 
     /// What an event of this call says about it.
-    pub fn cause(&self, repo_uuid: Uuid) -> Cause {
+    pub fn cause(&self, repo_uuid: Uuid, transaction: &Transaction) -> Cause {
         let authz = Authz {
             subject: Some(self.key.actor.id.to_string()),
             scopes: repo_scopes(&self.key),
             decision: AuthzDecision::Allow,
         };
-        Cause { request_id: *self.request_id.get_or_init(new_uuid), authz, repo_uuid }
+        Cause { request_id: *self.request_id.get_or_init(|| transaction.new_uuid()), authz, repo_uuid }
     }
 }
 
@@ -47,18 +47,18 @@ pub fn repo_scopes(key: &Key) -> Vec<String> {
     key.scopes.iter().filter(|scope| Scope::RepoAdmin.includes(**scope)).map(Scope::to_string).collect()
 }
 
-/// A UUIDv7.
+/// A UUIDv7 for what has no store at hand.
 pub fn new_uuid() -> Uuid {
     let millis = jiff::Timestamp::now().as_millisecond() as u64;
     uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid()
 }
 
 pub fn new_correlation_id() -> String {
-    new_uuid().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+    new_uuid().into()
 }
 
 /// The author of what the server does by itself.
-pub fn system_author(for_owner: Option<Identity>) -> Author {
+pub fn system_author(correlation_id: Uuid, for_owner: Option<Identity>) -> Author {
     let actor = Actor { kind: ActorType::Service, id: SYSTEM_ACTOR.parse().expect("it is an id") };
-    Author::new(new_correlation_id(), &actor, for_owner)
+    Author::new(correlation_id.into(), &actor, for_owner)
 }

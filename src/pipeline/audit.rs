@@ -94,7 +94,7 @@ impl Pipeline {
             short_of_space: short_of_space.load(Relaxed),
         };
         let append = |transaction: &mut Transaction| {
-            transaction.append(&system_author(None), &summed, Extras::default())
+            transaction.append(&system_author(transaction.new_uuid(), None), &summed, Extras::default())
         };
         if summed.unauthorized + summed.rate_limited + summed.short_of_space > 0
             && self.store().decide(append).is_ok()

@@ -35,7 +35,7 @@ use request::{Marks, Request};
 pub use request::{Target, most_bytes, read_up_to};
 
 use crate::git::Checkouts;
-use crate::operation::{Caller, Media, Payload, Services, new_correlation_id};
+use crate::operation::{Caller, Media, Payload, Services};
 use crate::policy::{Allowlist, PolicyPort, PolicyService};
 use crate::search::Search;
 use crate::settings::{Settings, seconds};
@@ -137,7 +137,7 @@ impl Pipeline {
     {
         let sent = request::correlation_id(headers);
         let from_header = sent.as_ref().ok().and_then(Option::as_deref);
-        let correlation_id = from_header.map_or_else(new_correlation_id, str::to_owned);
+        let correlation_id = from_header.map_or_else(|| self.store().new_uuid().into(), str::to_owned);
 
         let entry = target.as_ref().ok().map(|target| target.entry);
         let gate = if entry.is_some_and(|entry| entry.media.is_stream() || entry.descriptor.waits) {

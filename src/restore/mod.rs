@@ -100,7 +100,7 @@ impl<R: BufRead> Restore<R> {
         let epoch = self.backup.as_ref().map_or(epoch, |backup| Backup::claim_epoch(backup, epoch));
         let (store, workers) = restoring.open((replica, position), epoch, self.backup.as_ref())?;
         let ((repeated, approvals_cancelled, commands_failed), commit) = store.decide(|transaction| {
-            let author = system_author(None);
+            let author = system_author(transaction.new_uuid(), None);
             let approvals = unfinished::cancel_approvals(transaction, &author)?;
             let commands = unfinished::fail_commands(transaction, &author)?;
             let (repeated, erases) = later.repeat(transaction, &author)?;

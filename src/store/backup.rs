@@ -1,7 +1,7 @@
 //! A backup: a folder with a copy of the log up to a signed checkpoint. It is written from an export, and reads as one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
@@ -12,11 +12,11 @@ use pollster::block_on;
 use serde::{Deserialize, Serialize};
 
 use super::content::ContentKeys;
+use super::disk::if_present;
 use super::error::AtPath;
-use super::folder::if_present;
 use super::log::{Log, RedbLog};
 use super::notary::read_key;
-use super::{Folder, Lock, Replica, StoreError, blobs, write_durably};
+use super::{Folder, FolderVault, Lock, Opening, Replica, StoreError, Vault, write_durably};
 
 const READ_RECORDS: usize = 1024;
 const READ_BYTES: usize = 512 << 10;
@@ -74,7 +74,7 @@ impl Backup {
     /// The key of its log, and the checkpoint that it goes up to.
     pub fn reach(&self) -> Result<Option<(VerifierKey, Checkpoint)>, StoreError> {
         let Some(Mark { checkpoint, .. }) = &self.mark else { return Ok(None) };
-        let key: VerifierKey = read_key(&self.folder.verifier_key())?;
+        let key: VerifierKey = read_key(&self.folder, &self.folder.verifier_key())?;
         let checkpoint =
             key.open(checkpoint).map_err(|error| StoreError::file(&self.folder.backup_mark(), error))?;
         Ok(Some((key, checkpoint)))
@@ -135,7 +135,7 @@ impl Backup {
 
     fn finish_erasing(&mut self) -> Result<(), StoreError> {
         let Some(mark) = self.mark.as_mut().filter(|mark| !mark.erasing.is_empty()) else { return Ok(()) };
-        blobs::destroy(&self.folder, &ContentKeys::open(&self.folder)?, &mark.erasing)?;
+        FolderVault::open(&self.folder, Opening::Existing)?.destroy(&mark.erasing)?;
         mark.erasing.clear();
         self.write_mark()
     }
@@ -155,9 +155,8 @@ impl Backup {
         let mut chunk = Vec::new();
         Line::Header(header.clone()).write(&mut chunk);
         Ok(Exporter {
-            folder: self.folder.clone(),
-            log: RedbLog::read_only(self.folder.log())?,
-            keys: ContentKeys::open_as(&self.folder, File::options().read(true))?,
+            log: RedbLog::read_only(&self.folder)?,
+            keys: ContentKeys::new(Box::new(FolderVault::open(&self.folder, Opening::ToRead)?)),
             left: 1..size + 1,
             last_line: Some(Line::Checkpoint { note: checkpoint.clone() }),
             chunk: Cursor::new(chunk),
@@ -166,7 +165,6 @@ impl Backup {
 }
 
 struct Exporter {
-    folder: Folder,
     log: RedbLog,
     keys: ContentKeys,
     left: std::ops::Range<u64>,
@@ -182,9 +180,7 @@ impl Exporter {
             out.push(b'\n');
             self.left.start += 1;
             let committed = if entry.sealed().is_empty() { None } else { entry.record()?.content };
-            if let Some(content) =
-                committed.map(|it| entry.open(&it, &self.keys, &self.folder)).transpose()?.flatten()
-            {
+            if let Some(content) = committed.map(|it| entry.open(&it, &self.keys)).transpose()?.flatten() {
                 content.to_line(entry.position, true).write(out);
             }
             if entry.has_blob() {

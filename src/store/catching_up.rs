@@ -11,7 +11,7 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use docket_log_format::merkle::leaf_hash;
 use docket_log_format::{Checkpoint, Hash};
 use docket_projections::index::keep_subtree;
-use docket_projections::{ReplayError, Step};
+use docket_projections::{Parser, ReplayError, Step};
 use pollster::block_on;
 
 use super::StoreError;
@@ -40,10 +40,8 @@ impl CatchUp<'_, '_> {
         let Projector { file, views, covered, flushed, finished_an_erasure, .. } = projector;
         let (starts, end) =
             ((covered.head.position + 1..until + 1).step_by(CHUNK_RECORDS as usize), until + 1);
-        let count = starts
-            .clone()
-            .take(thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS))
-            .count();
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let count = starts.clone().take(if source.is_stepped { 1 } else { cores.min(MOST_THREADS) }).count();
         thread::scope(|scope| {
             let baton =
                 CatchUp { scope, source, file, views, covered, flushed, finished_an_erasure, flushing: None };
@@ -76,7 +74,7 @@ impl CatchUp<'_, '_> {
             let mut held = None;
             while !left.is_empty() {
                 let read = block_on(source.log.read(None, &left.clone().collect::<Vec<_>>(), READ_BYTES));
-                let parsed: Vec<_> = read.iter().flatten().map(parse).collect();
+                let parsed = parse(read.as_deref().unwrap_or_default());
                 let Some(baton) = held.take().or_else(|| from_the_last.recv().ok()) else { return Ok(()) };
                 left.start += read.as_ref().map_err(StoreError::clone)?.len() as u64;
                 held.insert(baton).fold(parsed)?;
@@ -91,25 +89,27 @@ impl CatchUp<'_, '_> {
     }
 
     fn fold(&mut self, parsed: Vec<Parsed>) -> Result<(), StoreError> {
+        let mut erased = Vec::new();
         for Parsed { position, leaf, step } in parsed {
-            let erased =
+            let erases =
                 step.and_then(|step| step(&mut self.covered.head, self.views)).map_err(
                     |error| match error {
                         ReplayError::View(error) => error.into(),
                         other => StoreError::damaged(position, other),
                     },
                 )?;
-            *self.finished_an_erasure |= self.source.keys.destroy(&erased)?;
+            erased.extend(erases);
             self.covered.tree.graft(0, leaf, |node, hash| keep_subtree(node, hash, self.views));
             self.hold_to_the_witness()?;
         }
+        *self.finished_an_erasure |= self.source.keys.destroy(&erased)?;
         self.source.progress.store(self.covered.head.position, Relaxed);
         if self.views.unflushed_bytes() >= self.source.flush_bytes {
             self.finish_flushing()?;
             let (file, layer, covered) = (self.file, self.views.freeze(), self.covered.clone());
             self.flushing = Some(self.scope.spawn(move || file.write(layer.changes(), &covered)));
         }
-        Ok(())
+        if self.source.is_stepped { self.finish_flushing() } else { Ok(()) }
     }
 
     fn finish_flushing(&mut self) -> Result<(), StoreError> {
@@ -138,7 +138,12 @@ struct Parsed<'a> {
     step: Result<Step<'a>, ReplayError>,
 }
 
-fn parse(entry: &Entry) -> Parsed<'_> {
-    let step = docket_projections::parse(entry.line(), entry.size());
-    Parsed { position: entry.position, leaf: leaf_hash(entry.line()), step }
+fn parse(entries: &[Entry]) -> Vec<Parsed<'_>> {
+    let mut parser = Parser::default();
+    let parsed = entries.iter().map(|entry| Parsed {
+        position: entry.position,
+        leaf: leaf_hash(entry.line()),
+        step: parser.parse(entry.line(), entry.size()),
+    });
+    parsed.collect()
 }

@@ -2,27 +2,19 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use docket_log_format::merkle::leaf_hash;
 use docket_projections::index::keep_subtree;
 use docket_projections::views::MemoryViews;
-use parking_lot::MutexGuard;
 use pollster::block_on;
 use tokio::sync::SetOnce;
 
 use super::durable::Durable;
 use super::log::Filed;
-use super::projector::Projector;
+use super::projector::{Projector, live_path};
 use super::views::{Covered, Layers, ViewFile};
 use super::{State, Store, StoreError, Topic};
-
-/// Bounds what a restart replays when traffic is too light to fill a layer.
-const FLUSH_EVERY: Duration = Duration::from_secs(10);
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-const PACK_EVERY: Duration = Duration::from_secs(1);
 
 /// The fate of a batch.
 #[derive(Clone, Default)]
@@ -74,7 +66,7 @@ impl Store {
         let Some((_, last)) = records.last() else { return Ok(()) };
         let write = || {
             block_on(self.log.append(&records))?;
-            self.destroy(&erased)?;
+            self.keys.destroy(&erased)?;
             self.notary.acknowledge(last.position)
         };
         if let Err(error) = write() {
@@ -125,10 +117,13 @@ impl Store {
         let _committing = self.committing.lock();
         self.state.lock().views = Layers::over(MemoryViews::new());
         if view_file.take().is_some_and(|file| file.is_damaged()) {
-            Projector::discard(&self.folder)?;
+            self.folder.disk.discard(&live_path(&self.folder))?;
         }
-        let Projector { file, views, covered, flushed, .. } =
-            Projector::load(&self.folder, &*self.log, &self.keys, &self.notary, self.flush_bytes)?;
+        let Projector { file, views, covered, flushed, .. } = Projector::load(
+            &self.folder,
+            &self.source(self.notary.kept()?, &AtomicU64::new(0)),
+            &self.notary,
+        )?;
         *view_file = Some(file);
         let mut state = self.state.lock();
         *self.durable.write() = Durable::new(covered.tree, flushed);
@@ -139,124 +134,40 @@ impl Store {
         Ok(())
     }
 
-    /// Commits whatever has queued up, again and again. The last fsync is the only batching timer.
-    fn run_committer(&self) {
-        loop {
+    /// Commits whatever has queued up, and gives the memory that unflushed changes to the views take.
+    pub fn commit_queued(&self) -> usize {
+        let _committing = self.committing.lock();
+        let (batch, unflushed) = {
             let mut state = self.state.lock();
-            self.batch_waiting.wait_while(&mut state, |it| it.pending.records.is_empty() && !it.closing);
-            if state.pending.records.is_empty() {
-                return;
-            }
-            drop(state);
-
-            let committing = self.committing.lock();
-            let (batch, unflushed) = {
-                let mut state = self.state.lock();
-                (state.take_batch(), state.views.unflushed_bytes())
-            };
-            if let Err(error) = self.commit(batch) {
-                self.state.lock().fail(&error);
-            }
-            drop(committing);
-
-            if unflushed >= self.flush_bytes {
-                self.flush_due.notify_one();
-            }
-            if unflushed >= 2 * self.flush_bytes {
-                // Writers are outrunning the flush; waiting for it here bounds memory.
-                drop(self.view_file.lock());
-            }
-        }
-    }
-
-    /// Flushes the views when they are due, and reopens the store when a write or the views have failed.
-    fn run_keeper(&self) {
-        let mut next_flush = Instant::now();
-        loop {
-            let is_damaged = self.view_file.lock().as_ref().is_some_and(ViewFile::is_damaged);
-            let mut state = self.state.lock();
-            if state.closing {
-                return;
-            }
-            if is_damaged && !state.failed {
-                state.fail(&StoreError::Views("they are damaged".into()));
-            }
-            let is_full = |state: &State| state.views.unflushed_bytes() >= self.flush_bytes;
-            let failed = state.failed;
-            if failed || is_full(&state) || Instant::now() >= next_flush {
-                let done =
-                    MutexGuard::unlocked(&mut state, || if failed { self.reload() } else { self.flush() });
-                done.unwrap_or_else(|cause| tracing::debug!(%cause, "the store is unavailable"));
-                next_flush = Instant::now() + FLUSH_EVERY;
-            }
-            self.flush_due.wait_while_for(
-                &mut state,
-                |it| !it.closing && (it.failed || !is_full(it)),
-                LOOK_EVERY,
-            );
-        }
-    }
-
-    /// Packs the log's closed segments, with whatever time requests leave over.
-    fn run_packer(&self) {
-        // Only on Linux does a thread have a priority of its own.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(10);
-        let mut rest = PACK_EVERY;
-        loop {
-            thread::park_timeout(rest);
-            if self.state.lock().closing {
-                return;
-            }
-            rest = match block_on(self.log.pack()) {
-                Ok(true) => Duration::ZERO,
-                Ok(false) | Err(StoreError::Unavailable) => PACK_EVERY,
-                Err(cause) => {
-                    tracing::warn!(%cause, "a segment could not be packed");
-                    60 * PACK_EVERY
-                }
-            };
-        }
-    }
-}
-
-/// The store's threads. Dropping this commits what is queued, flushes, and closes the store.
-pub struct Workers {
-    store: Arc<Store>,
-    threads: Vec<JoinHandle<()>>,
-}
-
-impl Workers {
-    pub(super) fn start(store: &Arc<Store>) -> Self {
-        let spawn = |name: &str, run: fn(&Store)| {
-            let store = store.clone();
-            thread::Builder::new()
-                .name(name.into())
-                .spawn(move || run(&store))
-                .expect("a thread can be started")
+            (state.take_batch(), state.views.unflushed_bytes())
         };
-        let threads = vec![
-            spawn("committer", Store::run_committer),
-            spawn("keeper", Store::run_keeper),
-            spawn("packer", Store::run_packer),
-        ];
-        Self { store: store.clone(), threads }
-    }
-}
-
-impl Drop for Workers {
-    fn drop(&mut self) {
-        let store = &self.store;
-        store.state.lock().closing = true;
-        store.batch_waiting.notify_one();
-        store.flush_due.notify_one();
-        self.threads.iter().for_each(|worker| worker.thread().unpark());
-        let panics = self.threads.drain(..).filter_map(|thread| thread.join().err()).count();
-        if panics > 0 || store.flush().is_err() {
-            tracing::warn!("the views were not flushed; the next start catches up from the log");
+        if let Err(error) = self.commit(batch) {
+            self.state.lock().fail(&error);
         }
-        store.state.lock().views = Layers::over(MemoryViews::new());
-        *store.view_file.lock() = None;
-        block_on(store.log.close());
+        unflushed
+    }
+
+    /// Reopens the store if a write or the views have failed, or else flushes the views if they are full or `is_due`.
+    /// Says whether it did either.
+    pub fn keep(&self, is_due: bool) -> bool {
+        let is_damaged = self.view_file.lock().as_ref().is_some_and(ViewFile::is_damaged);
+        let mut state = self.state.lock();
+        if is_damaged && !state.failed {
+            state.fail(&StoreError::Views("they are damaged".into()));
+        }
+        let (failed, is_full) = (state.failed, state.views.unflushed_bytes() >= self.flush_bytes);
+        drop(state);
+        let done = match failed {
+            true => self.reload(),
+            false if is_full || is_due => self.flush(),
+            false => return false,
+        };
+        done.unwrap_or_else(|cause| tracing::debug!(%cause, "the store is unavailable"));
+        true
+    }
+
+    /// As [`Log::pack`](super::log::Log::pack).
+    pub fn pack(&self) -> Result<bool, StoreError> {
+        block_on(self.log.pack())
     }
 }

@@ -1,11 +1,6 @@
-//! Erasable content: the file of keys, and the encryption under them.
-//!
-//! Keys live outside redb because redb does not wipe the pages that it frees.
+//! Erasable content: the keys, and the encryption under them.
 
-use std::fs::{File, OpenOptions};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
@@ -15,14 +10,10 @@ use docket_log_format::export::Line;
 use docket_log_format::record::{SALT_LEN, commitment};
 use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
-use rand::{Rng, RngExt};
 
-use super::error::AtPath;
-use super::folder::private_file;
-use super::{Folder, StoreError};
+use super::vault::{BLANK, Slot, Vault};
+use super::{Random, StoreError};
 
-/// A slot divides a disk sector, so overwriting one cannot tear another.
-const SLOT_LEN: usize = 64;
 const CIPHER_KEY_LEN: usize = 32;
 const SECRET_LEN: usize = 60;
 
@@ -65,7 +56,7 @@ pub(super) struct ContentKey {
 }
 
 impl ContentKey {
-    fn from_slot(slot: &[u8; SLOT_LEN]) -> Option<Self> {
+    fn from_slot(slot: &Slot) -> Option<Self> {
         let (secret, checksum) = slot.split_at(SECRET_LEN);
         let (cipher, mac) = secret.split_at(CIPHER_KEY_LEN);
         (crc32fast::hash(secret).to_le_bytes() == checksum).then(|| Self {
@@ -76,8 +67,8 @@ impl ContentKey {
     }
 
     /// Encrypts the content of the record at `position`, and gives the commitment to it.
-    pub fn seal(&self, position: u64, content: &[u8], random: &mut impl Rng) -> (Vec<u8>, Hash) {
-        let salt = random.random();
+    pub fn seal(&self, position: u64, content: &[u8], random: &Random) -> (Vec<u8>, Hash) {
+        let salt = random.bytes();
         (self.seal_salted(position, &salt, content, random), commitment(&salt, content))
     }
 
@@ -86,10 +77,10 @@ impl ContentKey {
         position: u64,
         salt: &[u8; SALT_LEN],
         content: &[u8],
-        random: &mut impl Rng,
+        random: &Random,
     ) -> Vec<u8> {
         // A position would not do as the nonce: a failed commit's positions are used again.
-        let nonce: [u8; NONCE_LEN] = random.random();
+        let nonce: [u8; NONCE_LEN] = random.bytes();
         let mut sealed = Vec::with_capacity(content.len() + SEAL_OVERHEAD);
         [&nonce[..], salt, content].iter().for_each(|part| sealed.extend_from_slice(part));
         let (nonce, bound_to) = (Nonce::assume_unique_for_key(nonce), Aad::from(position.to_be_bytes()));
@@ -111,10 +102,8 @@ impl ContentKey {
     }
 }
 
-/// Key N is slot N - 1 of the file. A destroyed key is a slot of zeros.
 pub(super) struct ContentKeys {
-    file: File,
-    path: PathBuf,
+    pub vault: Box<dyn Vault>,
     ids: Mutex<Ids>,
     cache: Mutex<Cache<u64, Arc<ContentKey>>>,
 }
@@ -130,14 +119,8 @@ struct Ids {
 }
 
 impl ContentKeys {
-    pub fn open(folder: &Folder) -> Result<Self, StoreError> {
-        Self::open_as(folder, private_file().create(false))
-    }
-
-    pub fn open_as(folder: &Folder, options: &OpenOptions) -> Result<Self, StoreError> {
-        let path = folder.content_keys();
-        let file = options.open(&path).at(&path)?;
-        Ok(Self { file, path, ids: Mutex::default(), cache: Mutex::new(Cache::new(CACHED_KEYS)) })
+    pub fn new(vault: Box<dyn Vault>) -> Self {
+        Self { vault, ids: Mutex::default(), cache: Mutex::new(Cache::new(CACHED_KEYS)) }
     }
 
     /// For a copy of a log: its key with that id, which is made if need be. It is durable after [`Self::sync`].
@@ -145,35 +128,34 @@ impl ContentKeys {
         if let Some(key) = self.get(id)? {
             return Ok(key);
         }
-        let slot = new_slot(&mut rand::rng(), fingerprint_key.and_then(|key| key.try_into().ok()));
-        self.file.write_all_at(&slot, offset(id)).at(&self.path)?;
+        let slot = new_slot(&Random::system(), fingerprint_key.and_then(|key| key.try_into().ok()));
+        self.vault.put_slots(id, &[slot])?;
         self.get(id)?.ok_or(StoreError::KeyLost(id))
     }
 
     /// Makes the keys durable, and keeps the ids up to `last_used` from being used again.
     pub fn sync(&self, last_used: u64) -> Result<(), StoreError> {
-        let len = self.file.metadata().at(&self.path)?.len().max(offset(last_used.saturating_add(1)));
-        self.file.set_len(len).and_then(|()| self.file.sync_all()).at(&self.path)
+        if self.vault.recover()? < last_used {
+            self.vault.put_slots(last_used, &[BLANK])?;
+        }
+        self.vault.sync()
     }
 
-    /// Starts handing out ids that are beyond both the log and the file.
-    pub fn resume_after(&self, last_used: u64) -> Result<(), StoreError> {
-        let slots = self.file.metadata().at(&self.path)?.len().div_ceil(SLOT_LEN as u64);
-        let next = slots.max(last_used) + 1;
+    /// Starts handing out ids that are beyond both the log and the vault's last slot.
+    pub fn resume_after(&self, last_used: u64, last_slot: u64) {
+        let next = last_slot.max(last_used) + 1;
         *self.ids.lock() = Ids { fresh: next..next, orphaned: last_used + 1..next };
-        Ok(())
     }
 
     /// The id of a key that is durable and has never been used.
-    pub fn allocate(&self, random: &mut impl Rng) -> Result<u64, StoreError> {
+    pub fn allocate(&self, random: &Random) -> Result<u64, StoreError> {
         let mut ids = self.ids.lock();
         if ids.fresh.is_empty() {
-            self.wipe(ids.orphaned.clone())?;
-            let slots: [_; POOL as usize] = std::array::from_fn(|_| new_slot(random, None));
-            let first = ids.fresh.end;
-            self.file.write_all_at(slots.as_flattened(), offset(first)).at(&self.path)?;
-            self.file.sync_data().at(&self.path)?;
-            *ids = Ids { fresh: first..first + POOL, orphaned: 0..0 };
+            self.wipe_orphans(&mut ids)?;
+            let (first, slots): (_, [_; POOL as usize]) =
+                (ids.fresh.end, std::array::from_fn(|_| new_slot(random, None)));
+            self.vault.put_slots(first, &slots).and_then(|()| self.vault.sync())?;
+            ids.fresh = first..first + POOL;
         }
         Ok(ids.fresh.next().expect("the pool was just filled"))
     }
@@ -191,60 +173,38 @@ impl ContentKeys {
         if let Some(key) = cache.get(&id) {
             return Ok(Some(key.clone()));
         }
-        let key = ContentKey::from_slot(&self.slot(id)?).map(Arc::new);
+        let key = ContentKey::from_slot(&self.vault.slot(id)?).map(Arc::new);
         Ok(key.inspect(|key| cache.insert(id, key.clone())))
     }
 
-    /// Destroys the keys durably, and says whether any was still there.
+    /// Destroys the keys durably, with their blobs, and says whether any was still there.
     pub fn destroy(&self, ids: &[u64]) -> Result<bool, StoreError> {
-        if ids.is_empty() {
-            return Ok(false);
-        }
-        self.destroy_orphans()?;
-        let wiped = self.wipe(ids.iter().copied())?;
-        self.file.sync_data().at(&self.path).map(|()| wiped)
+        if ids.is_empty() { Ok(false) } else { self.destroy_orphans().and_then(|()| self.wipe(ids)) }
     }
 
     pub fn destroy_orphans(&self) -> Result<(), StoreError> {
-        let orphaned = self.ids.lock().orphaned.clone();
-        if self.wipe(orphaned)? {
-            self.file.sync_data().at(&self.path)?;
+        self.wipe_orphans(&mut self.ids.lock())
+    }
+
+    fn wipe_orphans(&self, ids: &mut Ids) -> Result<(), StoreError> {
+        if !ids.orphaned.is_empty() {
+            self.wipe(&ids.orphaned.clone().collect::<Vec<_>>())?;
+            ids.orphaned = 0..0;
         }
-        self.ids.lock().orphaned = 0..0;
         Ok(())
     }
 
-    fn wipe(&self, ids: impl Iterator<Item = u64>) -> Result<bool, StoreError> {
-        let mut wiped = false;
-        for id in ids {
-            let mut cache = self.cache.lock();
-            cache.remove(&id);
-            if self.slot(id)? != [0; SLOT_LEN] {
-                self.file.write_all_at(&[0; SLOT_LEN], offset(id)).at(&self.path)?;
-                wiped = true;
-            }
-        }
-        Ok(wiped)
-    }
-
-    fn slot(&self, id: u64) -> Result<[u8; SLOT_LEN], StoreError> {
-        let mut slot = [0; SLOT_LEN];
-        match self.file.read_exact_at(&mut slot, offset(id)) {
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => Ok([0; SLOT_LEN]),
-            read => read.map(|()| slot).at(&self.path),
-        }
+    fn wipe(&self, ids: &[u64]) -> Result<bool, StoreError> {
+        let (wiped, mut cache) = (self.vault.destroy(ids), self.cache.lock());
+        ids.iter().for_each(|id| drop(cache.remove(id)));
+        wiped
     }
 }
 
-fn new_slot(random: &mut impl Rng, fingerprint_key: Option<&FingerprintKey>) -> [u8; SLOT_LEN] {
-    let mut slot = [0; SLOT_LEN];
+fn new_slot(random: &Random, fingerprint_key: Option<&FingerprintKey>) -> Slot {
+    let mut slot: Slot = random.bytes();
     let (secret, checksum) = slot.split_at_mut(SECRET_LEN);
-    random.fill_bytes(secret);
     fingerprint_key.into_iter().for_each(|key| secret[CIPHER_KEY_LEN..].copy_from_slice(key));
     checksum.copy_from_slice(&crc32fast::hash(secret).to_le_bytes());
     slot
-}
-
-fn offset(id: u64) -> u64 {
-    id.saturating_sub(1).saturating_mul(SLOT_LEN as u64)
 }

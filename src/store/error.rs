@@ -1,6 +1,5 @@
 //! What can go wrong with a store.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use docket_contracts::{Code, Error};
@@ -84,7 +83,7 @@ pub(super) trait AtPath<T> {
     fn at(self, path: &Path) -> Result<T, StoreError>;
 }
 
-impl<T> AtPath<T> for io::Result<T> {
+impl<T, E: ToString> AtPath<T> for Result<T, E> {
     fn at(self, path: &Path) -> Result<T, StoreError> {
         self.map_err(|error| StoreError::file(path, error))
     }

@@ -1,22 +1,28 @@
-//! The data folder: where each file is, who holds it, and how files are put there durably.
+//! The data folder: where each file is, and who holds it.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::StoreError;
+use super::disk::{Disk, RealDisk, if_present, private_file};
 use super::error::AtPath;
 
 /// The names of the keys that the first start makes.
 pub const FIRST_KEYS: [&str; 3] = ["operator", "router", "worker"];
 
 #[derive(Clone, Debug)]
-pub struct Folder(PathBuf);
+pub struct Folder {
+    path: PathBuf,
+    /// Its store is on this. The lock and the settings are always on the real one.
+    pub disk: Arc<dyn Disk>,
+}
 
 impl Folder {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+        Self { path: path.into(), disk: Arc::new(RealDisk) }
     }
 
     /// Whether a path is a store's or a backup's folder, or is inside one.
@@ -25,31 +31,31 @@ impl Folder {
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub fn settings(&self) -> PathBuf {
-        self.0.join("docket.toml")
+        self.path.join("docket.toml")
     }
 
     pub fn manifest(&self) -> PathBuf {
-        self.0.join("manifest.json")
+        self.path.join("manifest.json")
     }
 
     pub fn log(&self) -> PathBuf {
-        self.0.join("log")
+        self.path.join("log")
     }
 
     pub fn keys(&self) -> PathBuf {
-        self.0.join("keys")
+        self.path.join("keys")
     }
 
     pub fn blobs(&self) -> PathBuf {
-        self.0.join("blobs")
+        self.path.join("blobs")
     }
 
     pub fn views(&self) -> PathBuf {
-        self.0.join("views")
+        self.path.join("views")
     }
 
     /// The file of one of the [`FIRST_KEYS`].
@@ -75,11 +81,11 @@ impl Folder {
 
     /// Kept outside `log/`, so that it notices if that folder is swapped for an older copy.
     pub(super) fn checkpoint(&self) -> PathBuf {
-        self.0.join("checkpoint")
+        self.path.join("checkpoint")
     }
 
     pub(super) fn acknowledged(&self) -> PathBuf {
-        self.0.join("acknowledged")
+        self.path.join("acknowledged")
     }
 
     /// The secret of an operator's key that whoever holds the store is asked to add.
@@ -88,11 +94,11 @@ impl Folder {
     }
 
     pub(super) fn backup_mark(&self) -> PathBuf {
-        self.0.join("backup.json")
+        self.path.join("backup.json")
     }
 
     pub(super) fn restoring_mark(&self) -> PathBuf {
-        self.0.join("restoring")
+        self.path.join("restoring")
     }
 
     /// Copies what a store has besides its log and its content, as far as this folder has it.
@@ -101,30 +107,39 @@ impl Folder {
             let bearer_keys = FIRST_KEYS.map(|name| it.bearer_key(name));
             [it.settings(), it.signing_key(), it.verifier_key()].into_iter().chain(bearer_keys)
         };
-        for (from, to) in belongings(self).zip(belongings(to)) {
-            if_present(fs::read(&from)).at(&from)?.map(|bytes| write_durably(&to, &bytes)).transpose()?;
+        for (from, copy) in belongings(self).zip(belongings(to)) {
+            self.disk.read(&from)?.map(|bytes| to.disk.write_durably(&copy, &bytes)).transpose()?;
         }
         Ok(())
     }
 
     /// Whether it has nothing in it that anyone could miss.
     pub(super) fn is_blank(&self) -> Result<bool, StoreError> {
-        let names = if_present(fs::read_dir(&self.0)).at(&self.0)?.into_iter().flatten().flatten();
+        let names = if_present(fs::read_dir(&self.path)).at(&self.path)?.into_iter().flatten().flatten();
         let harmless = ["docket.toml", "lost+found", ".gitignore", "lock"];
         Ok(names.map(|entry| entry.file_name()).all(|name| harmless.iter().any(|it| name == *it)))
     }
 
+    /// Removes its store, if it has one, and leaves the empty folders for another.
+    pub(super) fn clear(&self) -> Result<(), StoreError> {
+        [self.checkpoint(), self.acknowledged()].iter().try_for_each(|witness| self.disk.discard(witness))?;
+        [self.log(), self.keys(), self.blobs(), self.views()]
+            .iter()
+            .try_for_each(|part| self.disk.clear(part))?;
+        self.disk.sync_folder(&self.path).at(&self.path)
+    }
+
     fn lock_file(&self) -> PathBuf {
-        self.0.join("lock")
+        self.path.join("lock")
     }
 
     /// Makes the folder if need be. One that holds other people's files keeps its mode.
     pub fn create(&self) -> Result<(), StoreError> {
-        create_private_dir(&self.0)?;
+        RealDisk.make_folder(&self.path).at(&self.path)?;
         if self.is_blank()? {
-            fs::set_permissions(&self.0, Permissions::from_mode(0o700)).at(&self.0)?;
+            fs::set_permissions(&self.path, Permissions::from_mode(0o700)).at(&self.path)?;
             // It may be made inside a checkout, where `git add` must not pick up its keys.
-            let ignore = self.0.join(".gitignore");
+            let ignore = self.path.join(".gitignore");
             if !ignore.exists() {
                 private_file().open(&ignore).and_then(|mut file| file.write_all(b"*\n")).at(&ignore)?;
             }
@@ -140,7 +155,7 @@ impl Folder {
             Ok(()) => file.set_len(0).at(&path).map(|()| Lock { file, path }),
             Err(TryLockError::Error(error)) => Err(StoreError::file(&path, error)),
             Err(TryLockError::WouldBlock) => Err(StoreError::InUse {
-                folder: self.0.clone(),
+                folder: self.path.clone(),
                 holder: self
                     .server_url()
                     .map_or("another docket process".into(), |url| format!("the server at {url}")),
@@ -174,41 +189,5 @@ impl Lock {
     /// Tells them that it no longer listens, so that they wait for the folder.
     pub fn withdraw(&self) -> Result<(), StoreError> {
         self.file.set_len(0).at(&self.path)
-    }
-}
-
-pub(super) fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).create(true).truncate(false).mode(0o600);
-    options
-}
-
-pub(super) fn create_private_dir(path: &Path) -> Result<(), StoreError> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
-}
-
-/// Puts a private file in place, whole or not at all, and durably.
-pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
-    let draft = path.with_added_extension("tmp");
-    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());
-    private_file().truncate(true).open(&draft).and_then(write).at(&draft)?;
-    rename_durably(&draft, path)
-}
-
-pub fn rename_durably(from: &Path, to: &Path) -> Result<(), StoreError> {
-    fs::rename(from, to).at(to)?;
-    sync_parent(to)
-}
-
-pub(super) fn sync_parent(path: &Path) -> Result<(), StoreError> {
-    let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-    File::open(parent).and_then(|folder| folder.sync_all()).at(parent)
-}
-
-/// Turns "no such file" into `None`.
-pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
     }
 }

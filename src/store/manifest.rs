@@ -1,15 +1,12 @@
 //! The manifest, which says what a data folder is and who may open it, and how a folder is founded.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use docket_contracts::VERSION;
 use serde::{Deserialize, Serialize};
 
-use super::error::AtPath;
-use super::folder::{create_private_dir, if_present, rename_durably, sync_parent, write_durably};
 use super::notary::make_key;
-use super::{Folder, StoreError};
+use super::{Folder, Random, StoreError};
 
 const DATA_LAYOUT_VERSION: u32 = 1;
 const MIN_READER_CONTRACT_VERSION: &str = "1.1.0";
@@ -33,7 +30,7 @@ impl Manifest {
     /// The folder's manifest, if it holds a store. Changes nothing.
     pub fn read(folder: &Folder) -> Result<Option<Self>, StoreError> {
         let path = folder.manifest();
-        let Some(text) = if_present(fs::read_to_string(&path)).at(&path)? else {
+        let Some(text) = folder.disk.read_text(&path)? else {
             return match [folder.backup_mark(), folder.restoring_mark()].map(|mark| mark.exists()) {
                 [true, _] => Err(StoreError::file(
                     folder.path(),
@@ -56,23 +53,18 @@ impl Manifest {
 
     /// Lays out a new store. It counts as one only after [`Manifest::publish`]; if that never
     /// comes, the next start begins again.
-    pub fn draft(folder: &Folder) -> Result<Self, StoreError> {
-        let parts = [folder.log(), folder.keys(), folder.views()];
-        if let Some(found) = parts.iter().find(|part| part.exists()).filter(|_| !draft_path(folder).exists())
+    pub fn draft(folder: &Folder, random: &Random) -> Result<Self, StoreError> {
+        let (disk, parts) = (&folder.disk, [folder.log(), folder.keys(), folder.blobs(), folder.views()]);
+        if let Some(found) =
+            parts.iter().find(|part| disk.exists(part)).filter(|_| !disk.exists(&draft_path(folder)))
         {
             let problem = format!("it is missing, yet {} exists; this is not a whole store", found.display());
             return Err(StoreError::file(&folder.manifest(), problem));
         }
-        write_durably(&draft_path(folder), &[])?;
-        for witness in [folder.checkpoint(), folder.acknowledged()] {
-            if_present(fs::remove_file(&witness)).at(&witness)?;
-        }
-        for part in &parts {
-            if_present(fs::remove_dir_all(part)).at(part)?;
-            create_private_dir(part)?;
-        }
-        write_durably(&folder.content_keys(), &[])?;
-        Ok(Self::new(make_key(folder)?.name().into(), 1))
+        disk.write_durably(&draft_path(folder), &[])?;
+        folder.clear()?;
+        disk.write_durably(&folder.content_keys(), &[])?;
+        Ok(Self::new(make_key(folder, random)?.name().into(), 1))
     }
 
     pub(super) fn new(origin: String, epoch: u64) -> Self {
@@ -82,9 +74,10 @@ impl Manifest {
 
     pub fn publish(&self, folder: &Folder) -> Result<(), StoreError> {
         let json = serde_json::to_string_pretty(self).expect("a manifest has only string keys");
-        write_durably(&draft_path(folder), format!("{json}\n").as_bytes())?;
-        rename_durably(&draft_path(folder), &folder.manifest())?;
-        sync_parent(folder.path())
+        let disk = &folder.disk;
+        disk.write_durably(&draft_path(folder), format!("{json}\n").as_bytes())?;
+        disk.rename_durably(&draft_path(folder), &folder.manifest())?;
+        disk.sync_parent(folder.path())
     }
 }
 

@@ -2,13 +2,15 @@
 //!
 //! Decisions take turns under one lock. Each reads the views, appends to the pending batch and
 //! leaves with a [`Commit`] to wait on. Meanwhile the committer makes the batch before durable, and
-//! the keeper flushes the views to their file: see `commit.rs`.
+//! the keeper flushes the views to their file: see `commit.rs` and `workers.rs`.
 
+mod backend;
 mod backup;
 mod blobs;
 mod catching_up;
 mod commit;
 mod content;
+mod disk;
 mod durable;
 mod error;
 mod folder;
@@ -21,9 +23,12 @@ mod replay;
 mod replica;
 mod restoring;
 mod space;
+mod surroundings;
 mod transaction;
+pub mod vault;
 mod views;
 mod wakes;
+mod workers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -34,55 +39,43 @@ use docket_log_format::{ContentRef, VerifierKey};
 use docket_projections::views::{ViewError, Views};
 use docket_projections::{Head, index};
 use parking_lot::{Condvar, Mutex, RwLock};
-use rand::SeedableRng;
-use rand::rngs::StdRng;
 use tokio::sync::futures::Notified;
+use uuid::Uuid;
 
 pub use backup::Backup;
 pub use blobs::{Blob, MOST_IN_THE_LOG};
 use commit::Batch;
-pub use commit::{Commit, Workers};
+pub use commit::Commit;
 pub use content::Content;
 use content::ContentKeys;
+pub use disk::{Disk, DiskError, DiskFile, Opening, write_durably};
 use durable::Durable;
 pub use error::StoreError;
-pub use folder::{FIRST_KEYS, Folder, Lock, rename_durably, write_durably};
+pub use folder::{FIRST_KEYS, Folder, Lock};
 use log::{Entry, Log};
 pub use manifest::Manifest;
 use notary::Notary;
-use projector::Projector;
+use projector::{Projector, Source};
 pub use proofs::Prover;
 pub use replica::Replica;
 pub use restoring::Restoring;
 pub use space::Reserve;
+pub use surroundings::{Random, Surroundings};
 pub use transaction::{Author, Extras, Transaction};
+pub use vault::{FolderVault, Vault};
 use views::{Layers, ViewFile};
 pub use wakes::Topic;
 use wakes::Wakes;
-
-/// What the store takes from outside, so that tests can stand in for it.
-pub struct Surroundings {
-    pub log: Arc<dyn Log>,
-    pub clock: Box<dyn Fn() -> Time + Send + Sync>,
-    pub random: StdRng,
-    /// The views are flushed once their changes take about this much memory.
-    pub flush_bytes: usize,
-}
-
-impl Surroundings {
-    /// The real clock and the system's randomness.
-    pub fn real(log: Arc<dyn Log>) -> Self {
-        let clock = Box::new(|| jiff::Timestamp::now().into());
-        Self { log, clock, random: StdRng::from_rng(&mut rand::rng()), flush_bytes: 16 << 20 }
-    }
-}
+pub use workers::Workers;
 
 pub struct Store {
     folder: Folder,
     manifest: Manifest,
     log: Arc<dyn Log>,
     clock: Box<dyn Fn() -> Time + Send + Sync>,
+    random: Random,
     flush_bytes: usize,
+    is_stepped: bool,
     keys: ContentKeys,
     notary: Notary,
 
@@ -113,7 +106,6 @@ struct State {
     pending: Batch,
     /// The commit of the newest record that has left `pending`.
     in_flight: Commit,
-    random: StdRng,
     /// The last time that was written, as text; many records share a millisecond.
     written_time: (Time, String),
 }
@@ -132,16 +124,20 @@ impl Store {
         manifest: Manifest,
         with: Surroundings,
     ) -> Result<(Arc<Self>, Workers), StoreError> {
-        let keys = ContentKeys::open(folder)?;
-        let notary = Notary::open(folder, &manifest.origin)?;
+        let Surroundings { log, vault, clock, random, flush_bytes, is_stepped } = with;
+        let (keys, notary) = (ContentKeys::new(vault), Notary::open(folder, &manifest.origin)?);
+        let (witness, progress) = (notary.kept()?, &AtomicU64::new(0));
+        let source = Source { log: &*log, keys: &keys, witness, flush_bytes, is_stepped, progress };
         let Projector { file, views, covered, flushed, from_nothing, .. } =
-            Projector::load(folder, &*with.log, &keys, &notary, with.flush_bytes)?;
+            Projector::load(folder, &source, &notary)?;
         let store = Arc::new(Self {
             folder: folder.clone(),
             manifest,
-            log: with.log,
-            clock: with.clock,
-            flush_bytes: with.flush_bytes,
+            log,
+            clock,
+            random,
+            flush_bytes,
+            is_stepped,
             keys,
             notary,
             replaying: Mutex::new(()),
@@ -155,7 +151,6 @@ impl Store {
                 head: covered.head,
                 pending: Batch::default(),
                 in_flight: Commit::done(),
-                random: with.random,
                 written_time: (Time::default(), Time::default().to_string()),
             }),
             durable: RwLock::new(Durable::new(covered.tree, flushed)),
@@ -242,7 +237,7 @@ impl Store {
     /// A record's content, or the position of the record that erased it.
     pub fn content(&self, entry: &Entry, content: &ContentRef) -> Result<Result<Content, u64>, StoreError> {
         let damaged = |cause| StoreError::damaged(entry.position, cause);
-        match entry.open(content, &self.keys, &self.folder)? {
+        match entry.open(content, &self.keys)? {
             Some(opened) => Ok(Ok(opened)),
             None => self
                 .peek(|views| index::erasure(content.key).get(views))?
@@ -304,6 +299,11 @@ impl Store {
 
     pub fn now(&self) -> Time {
         (self.clock)()
+    }
+
+    /// A UUIDv7.
+    pub fn new_uuid(&self) -> Uuid {
+        uuid::Builder::from_unix_timestamp_millis(self.now().millis as u64, &self.random.bytes()).into_uuid()
     }
 
     pub fn manifest(&self) -> &Manifest {

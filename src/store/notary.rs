@@ -2,43 +2,40 @@
 //! position that anyone may have been told of.
 
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::str::FromStr;
 
 use docket_log_format::{Checkpoint, Hash, SigningKey, Tree, VerifierKey};
 
 use super::error::AtPath;
-use super::folder::{if_present, private_file, write_durably};
-use super::{Folder, StoreError};
+use super::{DiskFile, Folder, Opening, Random, StoreError};
 
 /// A signing key or a verifier key.
-pub(super) fn read_key<K: FromStr<Err: Display>>(path: &Path) -> Result<K, StoreError> {
-    fs::read_to_string(path).at(path)?.trim().parse().map_err(|error| StoreError::file(path, error))
+pub(super) fn read_key<K: FromStr<Err: Display>>(folder: &Folder, path: &Path) -> Result<K, StoreError> {
+    folder.disk.read_text(path)?.ok_or("it is missing").at(path)?.trim().parse().at(path)
 }
 
 /// Gives a folder a log key of its own.
-pub(super) fn make_key(folder: &Folder) -> Result<VerifierKey, StoreError> {
-    let key = SigningKey::new(&format!("docket/{}", hex::encode(rand::random::<[u8; 8]>())), &rand::random());
-    write_durably(&folder.signing_key(), format!("{}\n", key.to_secret_text()).as_bytes())?;
-    write_durably(&folder.verifier_key(), format!("{}\n", key.verifier()).as_bytes())?;
+pub(super) fn make_key(folder: &Folder, random: &Random) -> Result<VerifierKey, StoreError> {
+    let key = SigningKey::new(&format!("docket/{}", hex::encode(random.bytes::<8>())), &random.bytes());
+    folder.disk.write_durably(&folder.signing_key(), format!("{}\n", key.to_secret_text()).as_bytes())?;
+    folder.disk.write_durably(&folder.verifier_key(), format!("{}\n", key.verifier()).as_bytes())?;
     Ok(key.verifier().clone())
 }
 
 pub(super) struct Notary {
     key: SigningKey,
     origin: String,
-    path: PathBuf,
-    acknowledged: (File, PathBuf),
+    folder: Folder,
+    acknowledged: Box<dyn DiskFile>,
 }
 
 impl Notary {
     pub fn open(folder: &Folder, origin: &str) -> Result<Self, StoreError> {
-        let key = read_key(&folder.signing_key())?;
-        let path = folder.acknowledged();
-        let acknowledged = (private_file().open(&path).at(&path)?, path);
-        Ok(Self { key, origin: origin.to_owned(), path: folder.checkpoint(), acknowledged })
+        let key = read_key(folder, &folder.signing_key())?;
+        let acknowledged =
+            folder.disk.open(&folder.acknowledged(), Opening::Any).at(&folder.acknowledged())?;
+        Ok(Self { key, origin: origin.to_owned(), folder: folder.clone(), acknowledged })
     }
 
     pub fn sign(&self, (size, root): (u64, Hash)) -> String {
@@ -50,27 +47,32 @@ impl Notary {
     }
 
     pub fn keep(&self, tree: &Tree) -> Result<(), StoreError> {
-        write_durably(&self.path, self.sign((tree.size(), tree.root())).as_bytes())
+        self.folder
+            .disk
+            .write_durably(&self.folder.checkpoint(), self.sign((tree.size(), tree.root())).as_bytes())
     }
 
     /// After a crash redb takes a damaged last commit for one that never finished, and drops it. This
     /// tells the two apart. It needs no fsync: a power cut only makes it say less.
     pub fn acknowledge(&self, position: u64) -> Result<(), StoreError> {
-        let (file, path) = &self.acknowledged;
-        file.write_all_at(format!("{position:020}\n").as_bytes(), 0).at(path)
+        let written = self.acknowledged.write(0, format!("{position:020}\n").as_bytes());
+        written.map_err(|error| StoreError::file(&self.folder.acknowledged(), error))
     }
 
     pub fn acknowledged(&self) -> Result<u64, StoreError> {
-        let (_, path) = &self.acknowledged;
-        Ok(String::from_utf8_lossy(&fs::read(path).at(path)?).trim().parse().unwrap_or(0))
+        Ok(self
+            .folder
+            .disk
+            .read_text(&self.folder.acknowledged())?
+            .and_then(|it| it.trim().parse().ok())
+            .unwrap_or(0))
     }
 
     /// The checkpoint last kept; that of the empty log if there is none.
     pub fn kept(&self) -> Result<Checkpoint, StoreError> {
-        match if_present(fs::read_to_string(&self.path)).at(&self.path)? {
-            Some(note) => {
-                self.key.verifier().open(&note).map_err(|error| StoreError::file(&self.path, error))
-            }
+        let path = self.folder.checkpoint();
+        match self.folder.disk.read_text(&path)? {
+            Some(note) => self.key.verifier().open(&note).at(&path),
             None => Ok(Checkpoint::of(&self.origin, &Tree::default())),
         }
     }

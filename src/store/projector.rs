@@ -1,6 +1,5 @@
 //! Brings views up to the log: at a start, and for a replay.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 
@@ -9,8 +8,6 @@ use pollster::block_on;
 
 use super::catching_up::CatchUp;
 use super::content::ContentKeys;
-use super::error::AtPath;
-use super::folder::if_present;
 use super::log::Log;
 use super::notary::Notary;
 use super::views::{Covered, Layers, ViewFile};
@@ -22,6 +19,7 @@ pub(super) struct Source<'a> {
     pub keys: &'a ContentKeys,
     pub witness: Checkpoint,
     pub flush_bytes: usize,
+    pub is_stepped: bool,
     pub progress: &'a AtomicU64,
 }
 
@@ -39,15 +37,9 @@ pub(super) struct Projector {
 impl Projector {
     /// Recovers the log and brings the folder's views up to it. Views that are missing, unreadable,
     /// of another version or of another log are built anew.
-    pub fn load(
-        folder: &Folder,
-        log: &dyn Log,
-        keys: &ContentKeys,
-        notary: &Notary,
-        flush_bytes: usize,
-    ) -> Result<Self, StoreError> {
-        let source = Source { log, keys, witness: notary.kept()?, flush_bytes, progress: &AtomicU64::new(0) };
-        let (last, signed) = (block_on(log.recover())?, source.witness.size);
+    pub fn load(folder: &Folder, source: &Source, notary: &Notary) -> Result<Self, StoreError> {
+        let Source { log, keys, witness, .. } = source;
+        let (last, last_slot, signed) = (block_on(log.recover())?, keys.vault.recover()?, witness.size);
         if last < signed {
             return Err(StoreError::Diverged(format!(
                 "it ends at position {last}, and {signed} were signed"
@@ -65,27 +57,23 @@ impl Projector {
             if projector.covered.head.position > signed {
                 return Err(StoreError::Views("no checkpoint vouches for them".into()));
             }
-            projector.catch_up(&source, last).map(|()| projector)
+            projector.catch_up(source, last).map(|()| projector)
         };
-        let projector = match ViewFile::open(&live_path(folder)).and_then(run) {
+        let projector = match ViewFile::open(&folder.disk, &live_path(folder)).and_then(run) {
             Err(cause @ (StoreError::Views(_) | StoreError::Diverged(_))) => {
                 if last > 0 {
                     tracing::info!(%cause, records = last, "building the views from the log");
                 }
-                run(ViewFile::create(&live_path(folder))?)?
+                run(ViewFile::create(&folder.disk, &live_path(folder))?)?
             }
             resumed => resumed?,
         };
-        if_present(fs::remove_file(scratch_path(folder))).at(&scratch_path(folder))?;
-        keys.resume_after(projector.covered.head.last_content_key)?;
+        folder.disk.discard(&scratch_path(folder))?;
+        keys.resume_after(projector.covered.head.last_content_key, last_slot);
         if projector.finished_an_erasure {
             keys.destroy_orphans()?;
         }
         Ok(projector)
-    }
-
-    pub fn discard(folder: &Folder) -> Result<(), StoreError> {
-        if_present(fs::remove_file(live_path(folder))).map(drop).at(&live_path(folder))
     }
 
     pub fn resume(file: ViewFile) -> Result<Self, StoreError> {

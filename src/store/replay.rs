@@ -1,12 +1,10 @@
 //! A replay: building the views anew beside the live ones.
 
-use std::fs;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use docket_contracts::log::Replay;
+use docket_log_format::Checkpoint;
 
-use super::error::AtPath;
-use super::folder::{if_present, rename_durably};
 use super::projector::{Projector, Source, live_path, scratch_path};
 use super::views::ViewFile;
 use super::{Store, StoreError};
@@ -39,15 +37,9 @@ impl Store {
         drop(live);
 
         let scratch = scratch_path(&self.folder);
-        let source = Source {
-            log: &*self.log,
-            keys: &self.keys,
-            witness,
-            flush_bytes: self.flush_bytes,
-            progress: &self.replayed,
-        };
+        let source = self.source(witness, &self.replayed);
         let rebuild = || {
-            let mut rebuilt = Projector::resume(ViewFile::create(&scratch)?)?;
+            let mut rebuilt = Projector::resume(ViewFile::create(&self.folder.disk, &scratch)?)?;
             rebuilt.catch_up(&source, position)?;
             rebuilt.flush()?;
             let (digest, skipped) = (rebuilt.file.snapshot()?.digest()?, rebuilt.covered.head.skipped);
@@ -63,13 +55,18 @@ impl Store {
         };
         let replay = rebuild();
         self.replayed.store(0, Relaxed);
-        if_present(fs::remove_file(&scratch)).at(&scratch)?;
+        self.folder.disk.discard(&scratch)?;
         replay
     }
 
     /// Where the replay that is running has got to; 0 if none is.
     pub fn replayed_position(&self) -> u64 {
         self.replayed.load(Relaxed)
+    }
+
+    pub(super) fn source<'a>(&'a self, witness: Checkpoint, progress: &'a AtomicU64) -> Source<'a> {
+        let Self { log, keys, flush_bytes, is_stepped, .. } = self;
+        Source { log: &**log, keys, witness, flush_bytes: *flush_bytes, is_stepped: *is_stepped, progress }
     }
 
     fn take_over(&self, mut rebuilt: Projector, source: &Source) -> Result<(), StoreError> {
@@ -90,7 +87,9 @@ impl Store {
             self.commit(state.take_batch()).inspect_err(|error| state.fail(error))?;
             rebuilt.catch_up(source, state.head.position)?;
             self.notary.keep(&rebuilt.covered.tree)?;
-            rename_durably(&scratch_path(&self.folder), &live_path(&self.folder))?;
+            let renamed =
+                self.folder.disk.rename_durably(&scratch_path(&self.folder), &live_path(&self.folder));
+            renamed.inspect_err(|error| state.fail(error))?;
             state.head = rebuilt.covered.head;
             (std::mem::replace(&mut state.views, rebuilt.views), file.replace(rebuilt.file))
         };

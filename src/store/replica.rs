@@ -5,14 +5,13 @@ use docket_log_format::{ContentRef, Record};
 use docket_projections::Event;
 use docket_projections::artifacts::BytesStored;
 
-use super::blobs::{self, IN_A_FILE, MOST_IN_THE_LOG, NO_POSITION};
+use super::blobs::{IN_A_FILE, MOST_IN_THE_LOG, NO_POSITION};
 use super::content::ContentKeys;
-use super::folder::{create_private_dir, private_file, sync_parent};
+use super::error::AtPath;
 use super::log::{Entry, PackedSegment, RedbLog};
-use super::{Folder, StoreError};
+use super::{Folder, FolderVault, Opening, Random, StoreError};
 
 pub struct Replica {
-    folder: Folder,
     log: RedbLog,
     keys: ContentKeys,
     segment_bytes: u64,
@@ -35,14 +34,14 @@ struct Held {
 impl Replica {
     /// Goes on after a position. Whatever an interrupted copy left beyond that is dropped.
     pub(super) fn after(folder: &Folder, position: u64, segment_bytes: u64) -> Result<Self, StoreError> {
-        [folder.log(), folder.keys(), folder.blobs()].iter().try_for_each(|part| create_private_dir(part))?;
-        let (log, keys) =
-            (RedbLog::new(folder.log(), segment_bytes), ContentKeys::open_as(folder, &private_file())?);
+        for part in [folder.log(), folder.keys(), folder.blobs()] {
+            folder.disk.make_folder(&part).at(&part)?;
+        }
+        let keys = ContentKeys::new(Box::new(FolderVault::open(folder, Opening::Any)?));
+        let log = RedbLog::new(folder, segment_bytes);
         log.cut_after(position)?;
-        [folder.content_keys(), folder.keys()].iter().try_for_each(|made| sync_parent(made))?;
-        let (folder, erased) = (folder.clone(), Vec::new());
+        [folder.content_keys(), folder.keys()].iter().try_for_each(|made| folder.disk.sync_parent(made))?;
         Ok(Self {
-            folder,
             log,
             keys,
             segment_bytes,
@@ -50,7 +49,7 @@ impl Replica {
             held: None,
             position,
             last_key: 0,
-            erased,
+            erased: Vec::new(),
         })
     }
 
@@ -86,16 +85,16 @@ impl Replica {
                 if is_blob { NO_POSITION } else { self.position },
                 &salt,
                 &bytes,
-                &mut rand::rng(),
+                &Random::system(),
             );
             if is_blob {
-                blobs::write(&self.folder, id, &std::mem::replace(&mut sealed, IN_A_FILE.into()))?;
+                self.keys.vault.put_blob(id, &std::mem::replace(&mut sealed, IN_A_FILE.into()))?;
             }
         }
         let entry = Entry::new(self.position, held.line, &sealed);
         let (segment, bytes) = match &mut self.segment {
             Some(open) => open,
-            none => none.insert((PackedSegment::begin(self.log.path(self.position))?, 0)),
+            none => none.insert((self.log.begin_packed(self.position)?, 0)),
         };
         segment.add(&held.family, &entry)?;
         *bytes += entry.size() as u64;

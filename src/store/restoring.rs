@@ -6,12 +6,14 @@ use std::sync::Arc;
 use docket_log_format::VerifierKey;
 use docket_log_format::export::StoreFacts;
 
+use super::disk::if_present;
 use super::error::AtPath;
-use super::folder::{if_present, sync_parent};
 use super::log::RedbLog;
 use super::manifest::check_readable;
 use super::notary::{make_key, read_key};
-use super::{Folder, Lock, Manifest, Replica, Store, StoreError, Surroundings, Workers, write_durably};
+use super::{
+    Folder, Lock, Manifest, Random, Replica, Store, StoreError, Surroundings, Workers, write_durably,
+};
 
 pub struct Restoring {
     folder: Folder,
@@ -44,8 +46,8 @@ impl Restoring {
         is_free()?.then_some(()).ok_or_else(taken)?;
 
         let restoring = Self { folder: folder.clone(), facts, segment_bytes, _lock: lock };
-        restoring.empty()?;
         write_durably(&folder.restoring_mark(), &[])?;
+        folder.clear()?;
         Ok((restoring, Replica::after(folder, 0, segment_bytes)?))
     }
 
@@ -58,41 +60,36 @@ impl Restoring {
     ) -> Result<(Arc<Store>, Workers), StoreError> {
         // The start destroys the keys that the records erase.
         copied.finish()?;
-        let (folder, log) = (&self.folder, RedbLog::new(self.folder.log(), self.segment_bytes));
-        log.go_on_at(size + 1)?;
+        let folder = &self.folder;
+        RedbLog::new(folder, self.segment_bytes).go_on_at(size + 1)?;
         let own_settings = if_present(fs::read(folder.settings())).at(&folder.settings())?;
         backup.map(|backup| backup.copy_belongings(folder)).transpose()?;
         own_settings.map(|settings| write_durably(&folder.settings(), &settings)).transpose()?;
-        let key: VerifierKey =
-            if folder.signing_key().exists() { read_key(&folder.verifier_key())? } else { make_key(folder)? };
+        let key: VerifierKey = if folder.signing_key().exists() {
+            read_key(folder, &folder.verifier_key())?
+        } else {
+            make_key(folder, &Random::system())?
+        };
         // Two restores of one backup have one epoch, and must not sign two histories under one origin.
         let origin = format!("{}/{epoch}-{}", key.name(), hex::encode(rand::random::<[u8; 4]>()));
         let min_reader_contract_version = self.facts.min_reader_contract_version.clone();
         let manifest = Manifest { min_reader_contract_version, ..Manifest::new(origin, epoch) };
-        Store::open(folder, manifest, Surroundings::real(Arc::new(log)))
+        Store::open(folder, manifest, Surroundings::in_folder(folder, self.segment_bytes)?)
     }
 
     pub fn publish(self, manifest: &Manifest) -> Result<(), StoreError> {
         manifest.publish(&self.folder)
-    }
-
-    fn empty(&self) -> Result<(), StoreError> {
-        let folder = &self.folder;
-        for part in [folder.log(), folder.keys(), folder.blobs(), folder.views()] {
-            if_present(fs::remove_dir_all(&part)).at(&part)?;
-        }
-        for file in [folder.checkpoint(), folder.acknowledged()] {
-            if_present(fs::remove_file(&file)).at(&file)?;
-        }
-        sync_parent(&folder.manifest())
     }
 }
 
 impl Drop for Restoring {
     fn drop(&mut self) {
         // If the mark stays, the next restore tries again.
-        if self.folder.manifest().exists() || self.empty().is_ok() {
-            let _ = fs::remove_file(self.folder.restoring_mark());
+        let folder = &self.folder;
+        let remove = |part| if_present(fs::remove_dir(part)).is_ok();
+        let parts = [folder.log(), folder.keys(), folder.blobs(), folder.views()];
+        if folder.manifest().exists() || folder.clear().is_ok() && parts.into_iter().all(remove) {
+            let _ = fs::remove_file(folder.restoring_mark());
         }
     }
 }

@@ -54,8 +54,7 @@ impl Reserve {
 
 impl Folder {
     pub fn free_and_total(&self) -> Result<(u64, u64), StoreError> {
-        let disk = rustix::fs::statvfs(self.path()).map_err(std::io::Error::from).at(self.path())?;
-        Ok((disk.f_bavail.saturating_mul(disk.f_frsize), disk.f_blocks.saturating_mul(disk.f_frsize)))
+        self.disk.free_and_total(self.path()).at(self.path())
     }
 
     /// What the log, the blobs and the views take of the disk.

@@ -7,7 +7,6 @@ use docket_contracts::{Id, Time};
 use docket_log_format::{ContentRef, Hash, Record};
 use docket_projections::views::Views;
 use docket_projections::{Event, Head, Stamp, index};
-use rand::RngExt;
 use serde_json::value::{RawValue, to_raw_value};
 use ulid::Ulid;
 
@@ -149,18 +148,18 @@ impl<'a> Transaction<'a> {
         self.now.max(self.state.head.at)
     }
 
-    pub fn random<const N: usize>(&mut self) -> [u8; N] {
-        self.state.random.random()
+    pub fn random<const N: usize>(&self) -> [u8; N] {
+        self.store.random.bytes()
     }
 
-    pub fn new_uuid(&mut self) -> uuid::Uuid {
+    pub fn new_uuid(&self) -> uuid::Uuid {
         uuid::Builder::from_unix_timestamp_millis(self.at().millis as u64, &self.random()).into_uuid()
     }
 
     /// A prefix and a ULID. The position leads its random part, so ids sort in the log's order.
     pub fn new_id(&mut self, prefix: &str) -> Id {
         let random =
-            u128::from(self.state.head.position) << 40 | u128::from(self.state.random.random::<u64>() >> 24);
+            u128::from(self.state.head.position) << 40 | u128::from(u64::from_le_bytes(self.random()) >> 24);
         let ulid = Ulid::from_parts(self.at().millis as u64, random);
         [prefix, "_", ulid.array_to_str(&mut [0; ulid::ULID_LEN])]
             .concat()
@@ -172,7 +171,7 @@ impl<'a> Transaction<'a> {
     pub fn content_key(&mut self, in_use: Option<u64>) -> Result<u64, StoreError> {
         match in_use {
             Some(key) if index::erasure(key).get(self.views())?.is_none() => Ok(key),
-            _ => self.store.keys.allocate(&mut self.state.random),
+            _ => self.store.keys.allocate(&self.store.random),
         }
     }
 
@@ -192,7 +191,7 @@ impl<'a> Transaction<'a> {
         let (sealed, content) = match extras.content {
             Some((id, bytes)) => {
                 let key = self.store.keys.get(id)?.ok_or(StoreError::KeyLost(id))?;
-                let (sealed, commitment) = key.seal(position, bytes, &mut self.state.random);
+                let (sealed, commitment) = key.seal(position, bytes, &self.store.random);
                 (sealed, Some(ContentRef { key: id, commitment }))
             }
             None => (Vec::new(), None),

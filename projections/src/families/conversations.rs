@@ -49,7 +49,7 @@ pub(crate) fn note_activity(stamp: &Stamp, id: &Id, views: &mut dyn ViewsMut) ->
     if let Some(before) = &before {
         listed.row(before.latest).remove(views);
     }
-    listed.row(latest).put(views, &(latest, id.clone()))?;
+    listed.row(latest).add(views, &(latest, id.clone()))?;
     let (first_at, key_before) = before.map_or((stamp.at, None), |it| (it.first_at, it.content_key));
     row.put(views, &Seen { first_at, latest, content_key: stamp.content_key.or(key_before) })
 }

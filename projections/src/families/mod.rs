@@ -23,14 +23,19 @@ use kept::Change;
 use serde::de::IgnoredAny;
 
 use crate::fold::parse_as;
-use crate::{Event, ReplayError, Snapshot, Step};
+use crate::{Event, Parser, ReplayError, Snapshot, Step};
 
-pub(crate) fn parse<'a>(kind: &str, line: &'a [u8], bytes: usize) -> Result<Step<'a>, ReplayError> {
+pub(crate) fn parse<'a>(
+    parser: &mut Parser<'a>,
+    kind: &str,
+    line: &'a [u8],
+    bytes: usize,
+) -> Result<Step<'a>, ReplayError> {
     macro_rules! known {
         ($($event:ty),+ $(,)?) => {
             match kind {
-                $(<$event>::TYPE => parse_as(line, bytes, Some(<$event>::project)),)+
-                _ => parse_as::<IgnoredAny>(line, bytes, None),
+                $(<$event>::TYPE => parse_as(parser, line, bytes, Some(<$event>::project)),)+
+                _ => parse_as::<IgnoredAny>(parser, line, bytes, None),
             }
         };
     }

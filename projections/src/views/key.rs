@@ -72,7 +72,7 @@ impl Space {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Key(SmallVec<[u8; 160]>);
+pub struct Key(SmallVec<[u8; 112]>);
 
 impl Key {
     pub(super) fn new(space: Space, parts: impl KeyPart) -> Self {

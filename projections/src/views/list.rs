@@ -13,6 +13,10 @@ const BLOCK: u64 = 32;
 pub struct List(Key);
 
 impl List {
+    /// What a position takes.
+    pub const STEP: usize = 8;
+    pub const EMPTY: &[u8] = &[0; Self::STEP];
+
     pub(crate) fn at(space: Space, key: impl KeyPart) -> Self {
         Self(Key::new(space, key))
     }
@@ -28,11 +32,11 @@ impl List {
     pub(crate) fn push(&self, views: &mut dyn ViewsMut, position: u64) -> Result<(), ViewError> {
         let mut full = None;
         views.grow(self, &mut |row| {
-            let len = numbers(row).next().unwrap_or(0) + 1;
-            row.resize(row.len().max(8), 0);
-            row[..8].copy_from_slice(&len.to_le_bytes());
-            row.extend_from_slice(&position.to_le_bytes());
-            full = len.is_multiple_of(BLOCK).then(|| (len / BLOCK - 1, row.split_off(8)));
+            let (len, last) = (numbers(row).next().unwrap_or(0) + 1, row.len() - Self::STEP);
+            row[..Self::STEP].copy_from_slice(&len.to_le_bytes());
+            row[last..].copy_from_slice(&position.to_le_bytes());
+            full = len.is_multiple_of(BLOCK).then(|| (len / BLOCK - 1, row[Self::STEP..].to_vec()));
+            if full.is_some() { Self::STEP } else { row.len() }
         })?;
         full.into_iter().for_each(|(index, block)| views.set(&self.0.then(index), Some(&block)));
         Ok(())

@@ -39,8 +39,14 @@ pub trait ViewsMut: Views {
     /// Sets a row, or with no value removes it.
     fn set(&mut self, key: &[u8], value: Option<&[u8]>);
 
-    /// Changes a list's own row, which is empty if it is new. Those who follow the list are woken.
-    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut Vec<u8>)) -> Result<(), ViewError>;
+    /// Sets a row that is not there. If it is soon removed again, it costs less that way.
+    fn add(&mut self, key: &[u8], value: &[u8]) {
+        self.set(key, Some(value));
+    }
+
+    /// Gives `grow` a list's own row with [`List::STEP`] more bytes, and keeps as many as it says. Those who follow the
+    /// list are woken.
+    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut [u8]) -> usize) -> Result<(), ViewError>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,8 +81,11 @@ impl ViewsMut for MemoryViews {
         };
     }
 
-    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut Vec<u8>)) -> Result<(), ViewError> {
-        grow(self.entry(list.key().to_vec()).or_default());
+    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut [u8]) -> usize) -> Result<(), ViewError> {
+        let row = self.entry(list.key().to_vec()).or_insert_with(|| List::EMPTY.into());
+        row.extend_from_slice(&[0; List::STEP]);
+        let kept = grow(row);
+        row.truncate(kept);
         Ok(())
     }
 }

@@ -26,10 +26,12 @@ impl<Value: Serialize + DeserializeOwned> Row<Value> {
     }
 
     pub(crate) fn put(&self, views: &mut dyn ViewsMut, value: &Value) -> Result<(), ViewError> {
-        let bytes =
-            postcard::to_io(value, Vec::with_capacity(256)).map_err(|error| ViewError(error.to_string()))?;
-        views.set(&self.0, Some(&bytes));
-        Ok(())
+        encode(value).map(|bytes| views.set(&self.0, Some(&bytes)))
+    }
+
+    /// As [`ViewsMut::add`].
+    pub(crate) fn add(&self, views: &mut dyn ViewsMut, value: &Value) -> Result<(), ViewError> {
+        encode(value).map(|bytes| views.add(&self.0, &bytes))
     }
 
     pub(crate) fn change(
@@ -95,6 +97,10 @@ impl<Value: Serialize + DeserializeOwned> Rows<Value> {
         };
         views.scan(&start..&end, order, limit)?.iter().map(|(_, bytes)| decode(bytes)).collect()
     }
+}
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>, ViewError> {
+    postcard::to_io(value, Vec::with_capacity(256)).map_err(|error| ViewError(error.to_string()))
 }
 
 fn decode<Value: DeserializeOwned>(bytes: &[u8]) -> Result<Value, ViewError> {

@@ -5,7 +5,7 @@ use docket_contracts::repo::{Authz, AuthzDecision};
 use docket_projections::repo::{Cause, Command, Happened, Payload};
 use uuid::Uuid;
 
-use crate::operation::{SYSTEM_ACTOR, new_uuid, system_author};
+use crate::operation::{SYSTEM_ACTOR, system_author};
 use crate::store::{Author, Commit, Extras, Store};
 
 /// So that a large index takes many short turns, and holds no other writer up.
@@ -29,7 +29,11 @@ impl<'a> Scribe<'a> {
     pub fn for_the_server(store: &'a Store, repo_uuid: Uuid) -> Self {
         let authz =
             Authz { subject: Some(SYSTEM_ACTOR.into()), scopes: Vec::new(), decision: AuthzDecision::Allow };
-        Self { store, author: system_author(None), cause: Cause { request_id: new_uuid(), authz, repo_uuid } }
+        Self {
+            store,
+            author: system_author(store.new_uuid(), None),
+            cause: Cause { request_id: store.new_uuid(), authz, repo_uuid },
+        }
     }
 
     /// Returns once the event is durable.

@@ -12,7 +12,7 @@ use docket_projections::audit::Audited;
 
 use super::rules;
 use crate::operation::system_author;
-use crate::store::{Extras, Folder, Store, StoreError, rename_durably, write_durably};
+use crate::store::{Extras, Folder, Store, StoreError, write_durably};
 
 pub fn ask(folder: &Folder) -> Result<(), StoreError> {
     write_durably(&folder.recovery_key(), format!("{}\n", rules::secret_of(rand::random())).as_bytes())
@@ -30,7 +30,7 @@ pub async fn grant(store: &Store) -> Result<(), Error> {
         if access::key_by_hash(&hash).get(transaction.views())?.is_none() {
             let (added, author) = (
                 KeyAdded { hash, key: rules::checked(transaction, rules::operator())? },
-                system_author(None),
+                system_author(transaction.new_uuid(), None),
             );
             transaction.append(&author, &added, Extras::default())?;
             let audited = Audited {
@@ -46,7 +46,7 @@ pub async fn grant(store: &Store) -> Result<(), Error> {
         Ok::<_, Error>(())
     })?;
     commit.durable().await?;
-    Ok(rename_durably(&asked, &store.folder().bearer_key("operator"))?)
+    Ok(store.folder().disk.rename_durably(&asked, &store.folder().bearer_key("operator"))?)
 }
 
 /// Whether the folder's own key is an operator's, and has no end.

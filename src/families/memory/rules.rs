@@ -45,7 +45,7 @@ fn current(
         Some(due) if due.state.facts.is_due(transaction.now()) => {
             set_status(
                 transaction,
-                &system_author(Some(due.state.identity.clone())),
+                &system_author(transaction.new_uuid(), Some(due.state.identity.clone())),
                 due,
                 MemoryStatus::Expired,
             )?;

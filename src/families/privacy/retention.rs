@@ -24,7 +24,7 @@ impl Sweep {
         let Some(due) = sweeps().first(transaction.views())?.filter(|(at, _)| *at <= now) else {
             return Ok(false);
         };
-        let (owner, author) = (&due.1, system_author(Some(due.1.clone())));
+        let (owner, author) = (&due.1, system_author(transaction.new_uuid(), Some(due.1.clone())));
         let days = policy(owner).require(transaction.views())?.state.facts.retention_days;
         let idle_since =
             Time { millis: now.millis - i64::from(days.map_or(u32::MAX, u32::from)) * 86_400_000 };

@@ -109,7 +109,7 @@ fn raise(
     let (approval_id, _) = Request::new(about, request, Some((*payload).clone()), DEFAULT_EXPIRY_SECONDS)?
         .raise(decision, author)?;
 
-    let cause = decision.caller.cause(registered.map(|it| it.uuid).unwrap_or_default());
+    let cause = decision.caller.cause(registered.map(|it| it.uuid).unwrap_or_default(), decision.transaction);
     let payload = ApprovalRequested {
         kind: *kind,
         actor_id,

@@ -298,5 +298,10 @@ async fn at_its_end(id: &Id, store: &Store) -> Result<CommandReport, Error> {
 }
 
 fn record(repo: Uuid, payload: impl Payload, decision: &mut Decision) -> Result<(), Error> {
-    decision.append(&Happened { cause: decision.caller.cause(repo), payload }, Extras::default()).map(drop)
+    decision
+        .append(
+            &Happened { cause: decision.caller.cause(repo, decision.transaction), payload },
+            Extras::default(),
+        )
+        .map(drop)
 }

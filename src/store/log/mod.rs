@@ -1,6 +1,5 @@
 //! The port that the log sits behind, and its redb implementation.
 
-mod backend;
 mod packed;
 mod row;
 mod segment;

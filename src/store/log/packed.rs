@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use redb::backends::FileBackend;
 use redb::{CompactionMode, Database, ReadableDatabase, ReadableTable, TableHandle, WriteTransaction};
-use tempfile::TempPath;
 
 use super::row::{self, MAX_ROW_LEN};
 use super::{Entry, segment};
-use crate::store::StoreError;
+use crate::store::backend::Backend;
 use crate::store::error::{AtPath, guarded};
-use crate::store::folder::{private_file, rename_durably};
+use crate::store::{Disk, Opening, StoreError};
 
 const CACHE_BYTES: usize = 4 << 20;
 /// How full a row is meant to be. Aiming higher would mean compressing more rows twice.
@@ -23,8 +22,19 @@ pub struct PackedSegment {
     transaction: WriteTransaction,
     database: Database,
     families: BTreeMap<String, Unwritten>,
-    draft: TempPath,
+    draft: Draft,
     path: PathBuf,
+}
+
+struct Draft {
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _gone_if_it_was_finished = self.disk.remove_file(&self.path);
+    }
 }
 
 /// A family's frames that are not yet in a row.
@@ -35,13 +45,12 @@ struct Unwritten {
 }
 
 impl PackedSegment {
-    pub fn begin(path: PathBuf) -> Result<Self, StoreError> {
-        let draft = TempPath::try_from_path(path.with_file_name("packing.tmp")).at(&path)?;
-        let file = private_file().truncate(true).open(&draft).at(&draft)?;
-        let (transaction, database) = at(&draft, || {
-            let database = Database::builder()
-                .set_cache_size(CACHE_BYTES)
-                .create_with_backend(FileBackend::new(file))?;
+    pub(super) fn begin(disk: &Arc<dyn Disk>, path: PathBuf) -> Result<Self, StoreError> {
+        let draft = Draft { disk: disk.clone(), path: path.with_file_name("packing.tmp") };
+        let file = disk.open(&draft.path, Opening::Emptied).at(&draft.path)?;
+        let (transaction, database) = at(&draft.path, || {
+            let database =
+                Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(Backend::plain(file))?;
             Ok((database.begin_write()?, database))
         })?;
         Ok(Self { transaction, database, families: BTreeMap::new(), draft, path })
@@ -57,7 +66,7 @@ impl PackedSegment {
         };
         row::write_frame(entry, &mut unwritten.frames);
         while unwritten.frames.len() > unwritten.fill {
-            at(&self.draft, || unwritten.write_row(family, &self.transaction))?;
+            at(&self.draft.path, || unwritten.write_row(family, &self.transaction))?;
         }
         Ok(())
     }
@@ -85,7 +94,7 @@ impl PackedSegment {
 
     pub fn finish(self) -> Result<(), StoreError> {
         let Self { transaction, mut database, families, draft, path } = self;
-        at(&draft, || {
+        at(&draft.path, || {
             for (family, mut unwritten) in families {
                 while !unwritten.frames.is_empty() {
                     unwritten.write_row(&family, &transaction)?;
@@ -95,7 +104,7 @@ impl PackedSegment {
             database.compact(CompactionMode::Balanced)?;
             Ok(database.close()?)
         })?;
-        rename_durably(&draft, &path)
+        draft.disk.rename_durably(&draft.path, &path)
     }
 }
 

@@ -92,10 +92,14 @@ pub struct Frame<'a> {
 impl Frame<'_> {
     /// The record, if its checksum holds.
     pub fn checked(&self) -> Option<Entry> {
+        self.checked_with(Bytes::copy_from_slice)
+    }
+
+    pub fn checked_with(&self, hold: impl FnOnce(&[u8]) -> Bytes) -> Option<Entry> {
         let (checksum, covered) = self.bytes.split_first_chunk()?;
         (u32::from_le_bytes(*checksum) == crc32fast::hash(covered)).then(|| Entry {
             position: self.position,
-            bytes: Bytes::copy_from_slice(&self.bytes[HEADER_LEN..]),
+            bytes: hold(&self.bytes[HEADER_LEN..]),
             line_len: self.line_len,
         })
     }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::ops::{Bound, RangeInclusive};
-use std::sync::Arc;
 
+use bytes::Bytes;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use redb::{
@@ -62,13 +62,13 @@ pub fn tables(transaction: &ReadTransaction, family: Option<&str>) -> Result<Vec
 }
 
 /// The frames of compressed rows that were read lately, by each row's key.
-pub type Unpacked = Cache<u64, Arc<Vec<u8>>, BySize>;
+pub type Unpacked = Cache<u64, Bytes, BySize>;
 
 #[derive(Clone)]
 pub struct BySize;
 
-impl Weighter<u64, Arc<Vec<u8>>> for BySize {
-    fn weight(&self, _: &u64, frames: &Arc<Vec<u8>>) -> u64 {
+impl Weighter<u64, Bytes> for BySize {
+    fn weight(&self, _: &u64, frames: &Bytes) -> u64 {
         frames.len() as u64 + 1
     }
 }
@@ -76,7 +76,8 @@ impl Weighter<u64, Arc<Vec<u8>>> for BySize {
 /// Finds records by position. It keeps each family's last row, so neighbours cost no lookup.
 pub struct Reader<'a> {
     families: Vec<FamilyReader>,
-    unpacked: &'a Unpacked,
+    /// None for a read of records that stand side by side. It needs each row once and whole, so they share its memory.
+    unpacked: Option<&'a Unpacked>,
 }
 
 struct FamilyReader {
@@ -91,7 +92,7 @@ struct FamilyReader {
 enum Row {
     None,
     Plain(OwnedAccessGuard<&'static [u8]>),
-    Unpacked(Arc<Vec<u8>>),
+    Unpacked(Bytes),
 }
 
 impl Row {
@@ -108,7 +109,7 @@ impl<'a> Reader<'a> {
     pub fn new(
         segment: &impl ReadableDatabase,
         family: Option<&str>,
-        unpacked: &'a Unpacked,
+        unpacked: Option<&'a Unpacked>,
     ) -> Result<Self, redb::Error> {
         let tables = tables(&segment.begin_read()?, family)?.into_iter();
         let families =
@@ -120,7 +121,7 @@ impl<'a> Reader<'a> {
     pub fn find(&mut self, position: u64) -> Result<Option<Entry>, redb::Error> {
         for family in &mut self.families {
             family.load(position, self.unpacked)?;
-            if let Some(entry) = family.next_at(position) {
+            if let Some(entry) = family.next_at(position, self.unpacked.is_none()) {
                 return Ok(Some(entry));
             }
         }
@@ -134,7 +135,7 @@ impl<'a> Reader<'a> {
 }
 
 impl FamilyReader {
-    fn load(&mut self, position: u64, unpacked: &Unpacked) -> Result<(), redb::Error> {
+    fn load(&mut self, position: u64, unpacked: Option<&Unpacked>) -> Result<(), redb::Error> {
         if self.covers.as_ref().is_some_and(|covers| covers.contains(&position)) {
             return Ok(());
         }
@@ -143,9 +144,8 @@ impl FamilyReader {
         self.row = match found {
             None => Row::None,
             Some((_, row)) if row::is_compressed(row.value()) => {
-                Row::Unpacked(unpacked.get_or_insert_with(&last, || {
-                    Ok::<_, redb::Error>(row::unpacked(row.value()).into_owned().into())
-                })?)
+                let unpack = || Ok::<_, redb::Error>(row::unpacked(row.value()).into_owned().into());
+                Row::Unpacked(unpacked.map_or_else(unpack, |kept| kept.get_or_insert_with(&last, unpack))?)
             }
             Some((_, row)) => Row::Plain(row),
         };
@@ -154,12 +154,17 @@ impl FamilyReader {
         Ok(())
     }
 
-    fn next_at(&mut self, position: u64) -> Option<Entry> {
+    fn next_at(&mut self, position: u64, shares: bool) -> Option<Entry> {
         let (frames, (before, start)) = (self.row.frames(), self.passed);
         self.passed = (position, if position < before { 0 } else { start });
         for frame in row::frames(&frames[self.passed.1..]) {
             if frame.position >= position {
-                return Some(frame).filter(|frame| frame.position == position)?.checked();
+                return Some(frame).filter(|frame| frame.position == position)?.checked_with(|bytes| {
+                    match &self.row {
+                        Row::Unpacked(frames) if shares => frames.slice_ref(bytes),
+                        _ => Bytes::copy_from_slice(bytes),
+                    }
+                });
             }
             self.passed.1 += frame.bytes.len();
         }

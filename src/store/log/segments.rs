@@ -3,7 +3,6 @@
 //! redb walks a whole file after a crash, so only the newest segment is ever open for writing and
 //! its size is bounded. The others are packed once, and then never change.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,19 +12,20 @@ use parking_lot::RwLock;
 use quick_cache::sync::Cache;
 use redb::{Database, ReadOnlyDatabase};
 
-use super::backend::Prefilled;
 use super::segment::{self, BySize, Reader, Unpacked};
 use super::{Entry, Filed, Log, PackedSegment, row};
-use crate::store::StoreError;
+use crate::store::backend::Backend;
 use crate::store::error::{AtPath, guarded};
-use crate::store::folder::{private_file, rename_durably};
+use crate::store::{Disk, Folder, Opening, StoreError};
 
 const ACTIVE_CACHE_BYTES: usize = 4 << 20;
 const CLOSED_CACHE_BYTES: usize = 256 << 10;
 const UNPACKED_CACHE_BYTES: u64 = 8 << 20;
+const LEAST_STRETCH: usize = 256;
 const OPEN_CLOSED_SEGMENTS: usize = 64;
 
 pub struct RedbLog {
+    disk: Arc<dyn Disk>,
     folder: PathBuf,
     segment_bytes: u64,
     segments: RwLock<Option<Segments>>,
@@ -46,9 +46,10 @@ struct Segments {
 
 impl RedbLog {
     /// A segment is closed once it holds `segment_bytes` of records.
-    pub fn new(folder: PathBuf, segment_bytes: u64) -> Self {
+    pub fn new(folder: &Folder, segment_bytes: u64) -> Self {
         Self {
-            folder,
+            disk: folder.disk.clone(),
+            folder: folder.log(),
             segment_bytes,
             segments: RwLock::new(None),
             closed: Cache::new(OPEN_CLOSED_SEGMENTS),
@@ -58,7 +59,7 @@ impl RedbLog {
     }
 
     /// A log whose segments are all closed, which this changes nothing in.
-    pub fn read_only(folder: PathBuf) -> Result<Self, StoreError> {
+    pub fn read_only(folder: &Folder) -> Result<Self, StoreError> {
         let log = Self::new(folder, 0);
         *log.segments.write() =
             Some(Segments { firsts: log.list()?, active: None, filled: AtomicU64::new(0) });
@@ -68,7 +69,7 @@ impl RedbLog {
     /// Removes the segments that begin after a position.
     pub fn cut_after(&self, position: u64) -> Result<(), StoreError> {
         let beyond = self.list()?.into_iter().filter(|first| *first > position).map(|first| self.path(first));
-        beyond.into_iter().try_for_each(|path| fs::remove_file(&path).at(&path))
+        beyond.into_iter().try_for_each(|path| self.disk.discard(&path))
     }
 
     /// Makes the next append begin a segment at this position.
@@ -76,16 +77,18 @@ impl RedbLog {
         self.begin_segment(Vec::new(), position).map(drop)
     }
 
-    pub fn path(&self, first: u64) -> PathBuf {
+    pub(in crate::store) fn begin_packed(&self, first: u64) -> Result<PackedSegment, StoreError> {
+        PackedSegment::begin(&self.disk, self.path(first))
+    }
+
+    fn path(&self, first: u64) -> PathBuf {
         self.folder.join(format!("{first:020}.redb"))
     }
 
     fn list(&self) -> Result<Vec<u64>, StoreError> {
-        let mut firsts = Vec::new();
-        for entry in fs::read_dir(&self.folder).at(&self.folder)? {
-            let name = entry.at(&self.folder)?.file_name();
-            firsts.extend(name.to_str().and_then(|name| name.strip_suffix(".redb")?.parse::<u64>().ok()));
-        }
+        let names = self.disk.list(&self.folder).at(&self.folder)?;
+        let mut firsts: Vec<u64> =
+            names.iter().filter_map(|name| name.strip_suffix(".redb")?.parse().ok()).collect();
         firsts.sort_unstable();
         Ok(firsts)
     }
@@ -93,8 +96,8 @@ impl RedbLog {
     /// Adds an empty segment. It takes its name only once it is a database that can be opened.
     fn begin_segment(&self, mut firsts: Vec<u64>, first: u64) -> Result<Segments, StoreError> {
         let draft = self.folder.join("next.tmp");
-        let active = open_for_writing(&draft, true)?;
-        rename_durably(&draft, &self.path(first))?;
+        let active = self.open_for_writing(&draft, Opening::Emptied)?.0;
+        self.disk.rename_durably(&draft, &self.path(first))?;
         firsts.push(first);
         Ok(Segments { firsts, active: Some(active), filled: AtomicU64::new(0) })
     }
@@ -110,10 +113,26 @@ impl RedbLog {
 
     fn closed_segment(&self, first: u64) -> Result<Arc<ReadOnlyDatabase>, redb::Error> {
         self.closed.get_or_insert_with(&first, || {
+            let file = Backend::plain(self.disk.open(&self.path(first), Opening::ToRead)?);
             Ok(Arc::new(
-                Database::builder().set_cache_size(CLOSED_CACHE_BYTES).open_read_only(self.path(first))?,
+                Database::builder().set_cache_size(CLOSED_CACHE_BYTES).open_read_only_with_backend(file)?,
             ))
         })
+    }
+
+    /// Gives the file's length too.
+    fn open_for_writing(&self, path: &Path, opening: Opening) -> Result<(Database, u64), StoreError> {
+        let file = self.disk.open(path, opening).at(path)?;
+        let len = file.len().at(path)?;
+        if opening == Opening::Existing && len == 0 {
+            return Err(StoreError::file(path, "the segment is empty"));
+        }
+        self.disk.forget_cached(path).at(path)?;
+        let file = Backend::prefilled(file).at(path)?;
+        guarded(|| {
+            Ok((Database::builder().set_cache_size(ACTIVE_CACHE_BYTES).create_with_backend(file)?, len))
+        })
+        .at(path)
     }
 
     /// Reads into `found` until it is done or comes to a record that is not there.
@@ -126,15 +145,16 @@ impl RedbLog {
         let absent = || redb::Error::Corrupted("it is missing or fails its checksum".into());
         let segment_of = |position: &u64| firsts.partition_point(|first| first <= position);
         for run in positions.chunk_by(|a, b| segment_of(a) == segment_of(b)) {
+            let is_a_stretch =
+                run.len() >= LEAST_STRETCH && run[0].abs_diff(run[run.len() - 1]) < run.len() as u64;
+            let unpacked = (!is_a_stretch).then_some(&self.unpacked);
             let closed;
             let mut reader = match (segment_of(&run[0]), active) {
                 (0, _) => return Err(absent()),
-                (count, Some(active)) if count == firsts.len() => {
-                    Reader::new(active, family, &self.unpacked)?
-                }
+                (count, Some(active)) if count == firsts.len() => Reader::new(active, family, unpacked)?,
                 (count, _) => {
                     closed = self.closed_segment(firsts[count - 1])?;
-                    Reader::new(&*closed, family, &self.unpacked)?
+                    Reader::new(&*closed, family, unpacked)?
                 }
             };
             for position in run {
@@ -162,9 +182,8 @@ impl Log for RedbLog {
             return Ok(0);
         };
         let path = self.path(first);
-        let filled = fs::metadata(&path).at(&path)?.len();
-        let active = open_for_writing(&path, false).map_err(|error| {
-            let gap = fs::read(&path).ok().and_then(|file| row::first_gap(&file, first));
+        let (active, filled) = self.open_for_writing(&path, Opening::Existing).map_err(|error| {
+            let gap = self.disk.read(&path).ok().flatten().and_then(|file| row::first_gap(&file, first));
             gap.map_or(error.clone(), |position| {
                 StoreError::damaged(position, format!("its segment cannot be repaired ({error})"))
             })
@@ -227,7 +246,7 @@ impl Log for RedbLog {
             self.packed_up_to.store(firsts[firsts.len() - 1], Ordering::Relaxed);
             return Ok(false);
         };
-        let mut packed = PackedSegment::begin(self.path(first))?;
+        let mut packed = self.begin_packed(first)?;
         match guarded(|| packed.add_all(&*self.closed_segment(first)?)).ok().transpose()? {
             Some(count) if count == next - first => packed.finish()?,
             _ => {
@@ -243,24 +262,6 @@ impl Log for RedbLog {
         *self.segments.write() = None;
         self.closed.clear();
     }
-}
-
-fn open_for_writing(path: &Path, afresh: bool) -> Result<Database, StoreError> {
-    let file = private_file().create(afresh).truncate(afresh).open(path).at(path)?;
-    if !afresh && file.metadata().at(path)?.len() == 0 {
-        return Err(StoreError::file(path, "the segment is empty"));
-    }
-    // After a failed fsync Linux can go on serving the pages that it could not write.
-    #[cfg(target_os = "linux")]
-    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)
-        .map_err(std::io::Error::from)
-        .at(path)?;
-    guarded(|| {
-        Ok(Database::builder()
-            .set_cache_size(ACTIVE_CACHE_BYTES)
-            .create_with_backend(Prefilled::new(file).map_err(redb::StorageError::from)?)?)
-    })
-    .map_err(|error| StoreError::file(path, error))
 }
 
 fn is_damage(error: &std::io::Error) -> bool {

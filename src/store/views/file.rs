@@ -1,7 +1,6 @@
 //! The redb file that holds the views up to some position.
 
 use std::borrow::Cow;
-use std::fs;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +11,6 @@ use docket_log_format::Tree;
 use docket_projections::views::{RawRow, Space, ViewError, Views, in_order};
 use docket_projections::{Head, VERSION};
 use parking_lot::Mutex;
-use redb::backends::FileBackend;
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -20,9 +18,9 @@ use sha2::{Digest, Sha256};
 use super::block::{self, Row};
 use super::checksum::{checked, sealed};
 use super::runs::{Directory, Runs};
-use crate::store::StoreError;
+use crate::store::backend::Backend;
 use crate::store::error::{AtPath, guarded};
-use crate::store::folder::{create_private_dir, if_present, private_file};
+use crate::store::{Disk, DiskFile, Opening, StoreError};
 
 /// Those of the spaces that can be scanned.
 const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("rows");
@@ -64,27 +62,26 @@ impl Alarm {
 
 impl ViewFile {
     /// Makes empty views, in place of any that are there.
-    pub fn create(path: &Path) -> Result<Self, StoreError> {
-        path.parent().map_or(Ok(()), create_private_dir)?;
-        if_present(fs::remove_file(path)).at(path)?;
-        let views = Self::from_file(private_file().open(path).at(path)?, |_| Ok(Directory::default()))?;
+    pub fn create(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self, StoreError> {
+        path.parent().map_or(Ok(()), |folder| disk.make_folder(folder)).at(path)?;
+        disk.discard(path)?;
+        let views = Self::from_file(disk.open(path, Opening::Any).at(path)?, |_| Ok(Directory::default()))?;
         views.write(std::iter::empty(), &Covered::default())?;
         Ok(views)
     }
 
-    pub fn open(path: &Path) -> Result<Self, StoreError> {
-        let file = private_file().create(false).open(path).map_err(unusable)?;
+    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self, StoreError> {
+        let file = disk.open(path, Opening::Existing).map_err(unusable)?;
         Self::from_file(file, |database| Directory::read(&database.begin_read()?))
     }
 
     fn from_file(
-        file: fs::File,
+        file: Box<dyn DiskFile>,
         directory: impl FnOnce(&Database) -> Result<Directory, redb::Error>,
     ) -> Result<Self, StoreError> {
         let open = || {
-            let database = Database::builder()
-                .set_cache_size(CACHE_BYTES)
-                .create_with_backend(FileBackend::new(file))?;
+            let database =
+                Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(Backend::plain(file))?;
             Ok(Self { directory: directory(&database)?.into(), database, alarm: Alarm::default() })
         };
         guarded(open).map_err(unusable)
@@ -228,10 +225,12 @@ mod tests {
     fn the_file_reads_as_one_map_wherever_the_flushes_fell() {
         let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(1));
         let key = |number: u16| {
-            [&[[1, Space::FIRST_SORTED][usize::from(number.is_multiple_of(8))]][..], &number.to_be_bytes()].concat()
+            [&[[1, Space::FIRST_SORTED][usize::from(number.is_multiple_of(8))]][..], &number.to_be_bytes()]
+                .concat()
         };
         let (path, mut model) = (folder.path().join("a"), MemoryViews::new());
-        let mut file = ViewFile::create(&path).unwrap();
+        let disk = crate::store::Folder::new("").disk;
+        let mut file = ViewFile::create(&disk, &path).unwrap();
         for round in 0..24 {
             let change = |_| {
                 let (len, is_put) = ([3, 900, 5000].choose(&mut random).unwrap(), random.random_bool(0.7));
@@ -244,7 +243,7 @@ mod tests {
             changes.into_iter().for_each(|(key, value)| model.set(&key, value.as_deref()));
             if round % 8 == 7 {
                 drop(file);
-                file = ViewFile::open(&path).unwrap();
+                file = ViewFile::open(&disk, &path).unwrap();
                 let snapshot = file.snapshot().unwrap();
                 assert!(
                     (0..3000)
@@ -253,7 +252,7 @@ mod tests {
                 );
             }
         }
-        let at_once = ViewFile::create(&folder.path().join("b")).unwrap();
+        let at_once = ViewFile::create(&disk, &folder.path().join("b")).unwrap();
         let at_once =
             at_once.write(model.iter().map(|(key, value)| (&key[..], Some(&value[..]))), &Covered::default());
         assert_eq!(at_once.unwrap().digest().unwrap(), file.snapshot().unwrap().digest().unwrap());

@@ -9,13 +9,24 @@ use docket_contracts::page::Order;
 use docket_projections::views::{RawRow, Space, ViewError, in_order};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 /// What a row costs beyond its bytes, here and while it is flushed.
 const ROW_OVERHEAD: usize = 56;
-/// A row begins with the lengths of its key and its value, and the room that its value has.
-const HEADER_LEN: usize = 12;
+/// A row begins with the lengths of its key and its value, the room that its value has, and its `Standing`.
+const HEADER_LEN: usize = 16;
+const VALUE_LEN: usize = 1;
+const ROOM: usize = 2;
+const STANDING: usize = 3;
 const REMOVED: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) enum Standing {
+    /// It may hide a row beneath this layer.
+    Covering,
+    /// It hides none, so removing it need leave no trace.
+    New,
+    Vacated,
+}
 
 /// A row's new value; none if it was removed.
 pub(super) type Change<'a> = Option<&'a [u8]>;
@@ -39,15 +50,21 @@ pub struct Layer {
     by_hash: HashTable<usize>,
     /// Only the rows of the spaces that can be scanned.
     by_key: BTreeMap<Box<[u8]>, usize>,
+    /// The place that was vacated last, for the next new row of its size.
+    spare: Option<usize>,
 }
 
-fn header(rows: &[u8], start: usize) -> [u32; 3] {
+fn header(rows: &[u8], start: usize) -> [u32; 4] {
     let (words, _) = rows[start..start + HEADER_LEN].as_chunks();
     std::array::from_fn(|index| u32::from_ne_bytes(words[index]))
 }
 
+fn set_header(rows: &mut [u8], start: usize, word: usize, value: u32) {
+    rows[start + 4 * word..][..4].copy_from_slice(&value.to_ne_bytes());
+}
+
 fn row(rows: &[u8], start: usize) -> (&[u8], Change<'_>) {
-    let [key_len, value_len, _] = header(rows, start);
+    let [key_len, value_len, ..] = header(rows, start);
     let (key, rest) = rows[start + HEADER_LEN..].split_at(key_len as usize);
     (key, (value_len != REMOVED).then(|| &rest[..value_len as usize]))
 }
@@ -56,51 +73,88 @@ impl Layer {
     /// An empty one with room for as much, which spares growing to it.
     pub(super) fn successor(&self) -> Self {
         let rows = Vec::with_capacity(self.rows.len() + self.rows.len() / 8);
-        Self { rows, by_hash: HashTable::with_capacity(self.by_hash.len()), by_key: BTreeMap::new() }
+        Self { rows, by_hash: HashTable::with_capacity(self.by_hash.len()), ..Self::default() }
     }
 
-    pub(super) fn get(&self, Hashed(hash, key): Hashed) -> Option<Change<'_>> {
-        self.by_hash
-            .find(hash, |start| row(&self.rows, *start).0 == key)
-            .map(|start| row(&self.rows, *start).1)
+    fn find(&self, Hashed(hash, key): Hashed) -> Option<usize> {
+        self.by_hash.find(hash, |start| row(&self.rows, *start).0 == key).copied()
     }
 
-    pub(super) fn set(&mut self, Hashed(hash, key): Hashed, change: Change) {
-        let Self { rows, by_hash, by_key } = self;
+    pub(super) fn get(&self, key: Hashed) -> Option<Change<'_>> {
+        self.find(key).map(|start| row(&self.rows, start).1)
+    }
+
+    /// Lets `edit` change a value where it stands, if it is in this layer and has room for `more`. It is given that
+    /// many more bytes, and says how many to keep.
+    pub(super) fn edit(
+        &mut self,
+        key: Hashed,
+        more: usize,
+        edit: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Option<()> {
+        let start = self.find(key)?;
+        let [_, len, room, _] = header(&self.rows, start).map(|word| word as usize);
+        let value =
+            self.rows[start + HEADER_LEN + key.1.len()..][..room].get_mut(..len.checked_add(more)?)?;
+        let kept = edit(value) as u32;
+        set_header(&mut self.rows, start, VALUE_LEN, kept);
+        Some(())
+    }
+
+    /// `standing` counts only if the row is not in this layer yet.
+    pub(super) fn set(&mut self, hashed @ Hashed(_, key): Hashed, change: Change, standing: Standing) {
         let (value, value_len) = change.map_or((&[][..], REMOVED), |value| (value, value.len() as u32));
-        let entry = by_hash.entry(
-            hash,
-            |start| row(rows, *start).0 == key,
-            |start| Hashed::new(row(rows, *start).0).0,
-        );
-        let room = match &entry {
-            Entry::Occupied(found) if value.len() <= header(rows, *found.get())[2] as usize => {
-                rows[found.get() + 4..][..4].copy_from_slice(&value_len.to_ne_bytes());
-                return rows[found.get() + HEADER_LEN + key.len()..][..value.len()].copy_from_slice(value);
+        let found = self.find(hashed).map(|start| (start, header(&self.rows, start)));
+        let start = match found {
+            Some((_, old)) if change.is_none() && old[STANDING] == Standing::New as u32 => {
+                return self.forget(hashed);
             }
+            Some((start, old)) if value.len() <= old[ROOM] as usize => start,
             // What has grown once is likely to go on growing.
-            Entry::Occupied(_) => 2 * value.len(),
-            Entry::Vacant(_) => value.len() + 8,
+            Some((_, old)) => {
+                self.forget(hashed);
+                self.place(hashed, 2 * value.len(), old[STANDING])
+            }
+            None => self.place(hashed, value.len() + 8, standing as u32),
         };
-        let start = *entry.insert(rows.len()).get();
-        rows.extend_from_slice(
-            [key.len() as u32, value_len, room as u32].map(u32::to_ne_bytes).as_flattened(),
-        );
-        rows.extend_from_slice(key);
-        rows.extend_from_slice(value);
-        rows.resize(rows.len() + room - value.len(), 0);
+        set_header(&mut self.rows, start, VALUE_LEN, value_len);
+        self.rows[start + HEADER_LEN + key.len()..][..value.len()].copy_from_slice(value);
+    }
+
+    fn place(&mut self, Hashed(hash, key): Hashed, room: usize, standing: u32) -> usize {
+        let Self { rows, by_hash, by_key, spare } = self;
+        let fits = |start: &mut usize| {
+            let [key_len, _, its_room, _] = header(rows, *start).map(|word| word as usize);
+            (key_len, its_room) == (key.len(), room)
+        };
+        let start = spare.take_if(fits).unwrap_or_else(|| {
+            let start = rows.len();
+            rows.resize(start + HEADER_LEN + key.len() + room, 0);
+            start
+        });
+        let words = [key.len() as u32, 0, room as u32, standing].map(u32::to_ne_bytes);
+        rows[start..][..HEADER_LEN].copy_from_slice(words.as_flattened());
+        rows[start + HEADER_LEN..][..key.len()].copy_from_slice(key);
+        by_hash.insert_unique(hash, start, |start| Hashed::new(row(rows, *start).0).0);
         if key[0] >= Space::FIRST_SORTED {
             by_key.insert(key.into(), start);
         }
+        start
     }
 
     /// Lets what is beneath show again.
     pub(super) fn forget(&mut self, Hashed(hash, key): Hashed) {
-        let _ = self
-            .by_hash
-            .find_entry(hash, |start| row(&self.rows, *start).0 == key)
-            .map(|found| found.remove());
-        self.by_key.remove(key);
+        if let Ok(found) = self.by_hash.find_entry(hash, |start| row(&self.rows, *start).0 == key) {
+            set_header(
+                &mut self.rows,
+                *self.spare.insert(found.remove().0),
+                STANDING,
+                Standing::Vacated as u32,
+            );
+        }
+        if key[0] >= Space::FIRST_SORTED {
+            self.by_key.remove(key);
+        }
     }
 
     /// Roughly the memory that it takes.
@@ -110,12 +164,16 @@ impl Layer {
 
     /// Those to sorted spaces come in key order.
     pub fn changes(&self) -> impl Iterator<Item = (&[u8], Change<'_>)> {
-        let row = |start: &usize| row(&self.rows, *start);
-        self.by_hash
-            .iter()
-            .map(row)
+        let next = |start: &usize| {
+            let [key_len, _, room, _] = header(&self.rows, *start);
+            Some(start + HEADER_LEN + key_len as usize + room as usize).filter(|next| *next < self.rows.len())
+        };
+        let starts = std::iter::successors((!self.rows.is_empty()).then_some(0), next);
+        let held = starts.filter(|start| header(&self.rows, *start)[STANDING] != Standing::Vacated as u32);
+        let row = |start| row(&self.rows, start);
+        held.map(row)
             .filter(|(key, _)| key[0] < Space::FIRST_SORTED)
-            .chain(self.by_key.values().map(row))
+            .chain(self.by_key.values().copied().map(row))
     }
 
     /// The first rows of a range once this layer is laid over those that `below` gives.

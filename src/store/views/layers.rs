@@ -8,7 +8,7 @@ use std::sync::Arc;
 use docket_contracts::page::Order;
 use docket_projections::views::{List, RawRow, ViewError, Views, ViewsMut};
 
-use super::layer::{Change, Hashed, Layer};
+use super::layer::{Hashed, Layer, Standing};
 use crate::store::wakes::Topic;
 
 /// The views as they are now: new changes, over those being flushed, over the file.
@@ -55,7 +55,9 @@ impl Layers {
         for Undo { key, before } in self.undo.drain(kept..).rev() {
             let key = Hashed::new(&self.undone[key]);
             match before {
-                Some(change) => self.active.set(key, change.map(|value| &self.undone[value])),
+                Some(change) => {
+                    self.active.set(key, change.map(|value| &self.undone[value]), Standing::Covering)
+                }
                 None => self.active.forget(key),
             }
         }
@@ -87,7 +89,8 @@ impl Layers {
         }
     }
 
-    fn change(&mut self, key: Hashed, change: Change) {
+    fn keep_for_undo<'k>(&mut self, key: &'k [u8]) -> Hashed<'k> {
+        let key = Hashed::new(key);
         if !self.is_replaying {
             let mut keep = |bytes: &[u8]| {
                 self.undone.extend_from_slice(bytes);
@@ -96,7 +99,7 @@ impl Layers {
             self.undo
                 .push(Undo { key: keep(key.1), before: self.active.get(key).map(|change| change.map(keep)) });
         }
-        self.active.set(key, change);
+        key
     }
 }
 
@@ -116,15 +119,25 @@ impl Views for Layers {
 
 impl ViewsMut for Layers {
     fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
-        self.change(Hashed::new(key), value);
+        let key = self.keep_for_undo(key);
+        self.active.set(key, value, Standing::Covering);
     }
 
-    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut Vec<u8>)) -> Result<(), ViewError> {
-        let (key, mut row) = (Hashed::new(list.key()), mem::take(&mut self.list));
-        self.find(key)?.as_deref().unwrap_or_default().clone_into(&mut row);
-        grow(&mut row);
-        self.change(key, Some(&row));
-        self.list = row;
+    fn add(&mut self, key: &[u8], value: &[u8]) {
+        let key = self.keep_for_undo(key);
+        self.active.set(key, Some(value), Standing::New);
+    }
+
+    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut [u8]) -> usize) -> Result<(), ViewError> {
+        let key = self.keep_for_undo(list.key());
+        if self.active.edit(key, List::STEP, &mut *grow).is_none() {
+            let mut row = mem::take(&mut self.list);
+            self.find(key)?.as_deref().unwrap_or(List::EMPTY).clone_into(&mut row);
+            row.extend_from_slice(&[0; List::STEP]);
+            let kept = grow(&mut row);
+            self.active.set(key, Some(&row[..kept]), Standing::Covering);
+            self.list = row;
+        }
         self.grown.extend((!self.is_replaying).then(|| Topic::of(list)));
         Ok(())
     }
@@ -145,7 +158,12 @@ mod tests {
     fn apply(views: &mut dyn ViewsMut, changes: &[(u8, Option<u8>)]) {
         for (key, value) in changes {
             for space in [1, Space::FIRST_SORTED] {
-                views.set(&[space, *key], value.map(|value| vec![value; usize::from(value % 40)]).as_deref());
+                match value.map(|value| vec![value; usize::from(value % 40)]) {
+                    Some(value) if views.get(&[space, *key]).unwrap().is_none() => {
+                        views.add(&[space, *key], &value)
+                    }
+                    value => views.set(&[space, *key], value.as_deref()),
+                }
             }
         }
     }
@@ -163,7 +181,7 @@ mod tests {
             let mut layers = Layers::over(model.clone());
             apply(&mut layers, &frozen);
             layers.settle().count();
-            layers.freeze();
+            let first = layers.freeze();
             apply(&mut layers, &active);
             let mark = layers.mark();
             apply(&mut layers, &taken_back);
@@ -173,6 +191,10 @@ mod tests {
             for key in (0..24).map(|key| [1, key]) {
                 prop_assert_eq!(layers.get(&key).unwrap(), Views::get(&model, &key).unwrap());
             }
+            let mut written = MemoryViews::new();
+            apply(&mut written, &flushed);
+            first.changes().chain(layers.active.changes()).for_each(|(key, value)| written.set(key, value));
+            prop_assert_eq!(&written, &model);
             let keys = &[Space::FIRST_SORTED, from][..]..&[Space::FIRST_SORTED + 1][..];
             for &order in Order::ALL {
                 prop_assert_eq!(layers.scan(keys.clone(), order, limit).unwrap(), model.scan(keys.clone(), order, limit).unwrap());

@@ -11,9 +11,9 @@ use docket_log_format::export::Line;
 use futures_util::StreamExt;
 use memchr::memmem::find_iter;
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use super::client::Client;
+use super::draft::Draft;
 use super::source::{Meter, RECORD, download};
 use super::time::{end_of, start_of};
 use super::{Global, output};
@@ -74,13 +74,12 @@ impl Export {
             );
             // The file takes its name only once it is whole. An interruption removes it, as no erasure would reach it.
             let (mut signals, mut draft) =
-                (Signals::catch()?, NamedTempFile::new_in(folder).with_context(cannot_write)?);
+                (Signals::catch()?, Draft::in_folder(&folder).with_context(cannot_write)?);
             let records = tokio::select! {
-                records = self.copy(&client, |chunk| draft.write_all(chunk).with_context(cannot_write)) => records?,
+                records = self.copy(&client, |chunk| draft.write(chunk).with_context(cannot_write)) => records?,
                 _ = signals.next() => bail!("the export was interrupted"),
             };
-            draft.as_file().sync_all().with_context(cannot_write)?;
-            draft.persist(&out).with_context(cannot_write)?;
+            draft.finish(&out).with_context(cannot_write)?;
             records
         };
         if global.json {

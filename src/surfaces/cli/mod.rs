@@ -6,6 +6,7 @@ mod backup;
 mod client;
 mod console;
 mod demo;
+mod draft;
 mod events;
 mod export;
 mod follow;

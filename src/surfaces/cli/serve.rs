@@ -78,7 +78,12 @@ impl Serve {
                 "no card is on, so the HUX routes answer flag_off; pass --cards all, or a list with HUX-11"
             );
         }
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        // One core is left to the store's threads, which every request waits for.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(cores.max(2) - 1)
+            .enable_all()
+            .build()?;
         let served = runtime.block_on(async {
             tokio::select! {
                 biased;

@@ -130,10 +130,13 @@ impl Embedded {
         let settings = Settings { cards: Cards::all(), ..Settings::read(&folder).unwrap() };
         let (mut catalog, clock) = (Catalog::standard(), controls.clone());
         catalog.0.extend(extra);
-        let surroundings = Surroundings {
-            clock: Box::new(move || clock.now()),
-            flush_bytes: 8 << 10,
-            ..Surroundings::real(Arc::new(FaultyLog(RedbLog::new(folder.log(), 64 << 10), controls.clone())))
+        let surroundings = || {
+            Ok(Surroundings {
+                log: Arc::new(FaultyLog(RedbLog::new(&folder, 64 << 10), controls.clone())),
+                clock: Box::new(move || clock.now()),
+                flush_bytes: 8 << 10,
+                ..Surroundings::in_folder(&folder, 0)?
+            })
         };
         let instance = Instance::open_with(&folder, &settings, catalog, surroundings).unwrap();
 

@@ -19,7 +19,7 @@ pub fn current(transaction: &mut Transaction, owner: &Identity, id: &str) -> Res
     let row = approvals::approval(owner, id);
     match row.get(transaction.views())? {
         Some(due) if due.state.is_open() && due.state.expires_at <= transaction.now() => {
-            let mut author = system_author(Some(due.state.identity.clone()));
+            let mut author = system_author(transaction.new_uuid(), Some(due.state.identity.clone()));
             author.correlate(&due.state.correlation_id);
             resolve(transaction, &author, due, ApprovalStatus::Expired)?;
             Ok(row.get(transaction.views())?)

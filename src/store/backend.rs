@@ -1,45 +1,46 @@
-//! The file under the active segment.
-//!
-//! An fsync after a write to new blocks must also commit the file system's journal, and takes
-//! about three times as long as one after an overwrite. So each stretch of the file is filled with
-//! zeros when it is first touched, and only that one commit pays for the stretch's blocks.
+//! A file of the disk, as redb takes it.
 
-use std::fs::File;
 use std::ops::Bound;
 
 use parking_lot::Mutex;
-use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
 const STRETCH: u64 = 1 << 20;
 static PIECE: [u8; 16 << 10] = [0; 16 << 10];
 
 #[derive(Debug)]
-pub struct Prefilled {
-    file: FileBackend,
-    /// For each stretch, whether it is known to hold nothing yet.
-    blank: Mutex<Vec<bool>>,
+pub struct Backend {
+    file: Box<dyn StorageBackend>,
+    /// If it is prefilled: for each stretch, whether it is known to hold nothing yet.
+    blank: Option<Mutex<Vec<bool>>>,
 }
 
-impl Prefilled {
-    pub fn new(file: File) -> Result<Self, BackendError> {
-        let file = FileBackend::new(file);
-        Ok(Self { blank: Mutex::new(vec![false; file.len()?.div_ceil(STRETCH) as usize]), file })
+impl Backend {
+    pub fn plain(file: Box<dyn StorageBackend>) -> Self {
+        Self { file, blank: None }
+    }
+
+    /// An fsync after a write to new blocks must also commit the file system's journal, and takes about three times as
+    /// long as one after an overwrite. So this fills each stretch with zeros when it is first touched.
+    pub fn prefilled(file: Box<dyn StorageBackend>) -> Result<Self, BackendError> {
+        Ok(Self { blank: Some(Mutex::new(vec![false; file.len()?.div_ceil(STRETCH) as usize])), file })
     }
 }
 
 type Offset = Bound<u64>;
 
-impl StorageBackend for Prefilled {
+impl StorageBackend for Backend {
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        let mut blank = self.blank.lock();
+        let Some(mut blank) = self.blank.as_ref().map(Mutex::lock) else { return self.file.set_len(len) };
         self.file.set_len(len)?;
         blank.resize(len.div_ceil(STRETCH) as usize, true);
         Ok(())
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        let mut blank = self.blank.lock();
+        let Some(mut blank) = self.blank.as_ref().map(Mutex::lock) else {
+            return self.file.write(offset, data);
+        };
         for stretch in offset / STRETCH..(offset + data.len() as u64).div_ceil(STRETCH) {
             if blank.get_mut(stretch as usize).is_some_and(std::mem::take) {
                 let start = stretch * STRETCH;
