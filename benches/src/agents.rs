@@ -8,11 +8,14 @@ use anyhow::ensure;
 use serde_json::json;
 
 use crate::docket::Docket;
+use crate::load::median_of;
 use crate::process::output_of;
+use crate::scores::Figure::Seconds;
+use crate::scores::Scores;
 
 const TURNS: usize = 300;
 
-pub fn measure(docket: Docket) -> anyhow::Result<()> {
+pub fn measure(docket: Docket, scores: &mut Scores) -> anyhow::Result<()> {
     let call = |tool, input| {
         json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/", "tool_name": tool, "tool_input": input}).to_string()
     };
@@ -65,18 +68,17 @@ pub fn measure(docket: Docket) -> anyhow::Result<()> {
             fs::write(docket.path("input"), input)?;
             let (command, started) = (command.stdin(File::open(docket.path("input"))?), Instant::now());
             let printed = output_of(command)?;
-            times.push(started.elapsed().as_secs_f64() * 1e3);
+            times.push(started.elapsed().as_secs_f64());
             ensure!(
                 printed.contains(*expected) && printed.is_empty() == expected.is_empty(),
                 "{name}: {printed}"
             );
         }
     }
-    println!("| a whole process | ms |\n|---|---|");
-    for ((name, ..), mut times) in rows {
-        times.sort_by(f64::total_cmp);
-        println!("| {name} | {:.1} |", times[TURNS / 2]);
-    }
+    println!("| a whole process | |\n|---|---|");
+    let rows = rows.map(|((name, ..), times)| (name, Seconds(median_of(times))));
+    rows[2..].iter().for_each(|(name, time)| println!("| {name} | {time} |"));
     println!();
+    scores.add(rows[1].0, rows[1].1, rows[0].0, rows[0].1).required(1.0);
     Ok(())
 }

@@ -38,3 +38,26 @@ begin
     insert into audit (at, owner, action, resource, outcome) values (now(), _owner, 'append', _conversation, 'allow');
     return _seq;
 end $$;
+
+-- The same for a batch, under one key and with one audit row.
+create function append_all(_owner text, _conversation text, _key text, _bodies text[])
+returns bigint language plpgsql as $$
+declare
+    _fingerprint bytea := sha256(convert_to(array_to_string(_bodies, ','), 'UTF8'));
+    _first claims;
+    _seq bigint;
+begin
+    select * into _first from claims where owner = _owner and key = _key;
+    if found then
+        if _first.fingerprint <> _fingerprint then raise 'another payload'; end if;
+        return _first.seq;
+    end if;
+    insert into conversations values (_owner, _conversation, cardinality(_bodies))
+        on conflict (owner, id) do update set head_seq = conversations.head_seq + excluded.head_seq
+        returning head_seq into _seq;
+    insert into events select _owner, _conversation, _seq - cardinality(_bodies) + n, now(), body
+        from unnest(_bodies) with ordinality as batch (body, n);
+    insert into claims values (_owner, _key, _fingerprint, _seq);
+    insert into audit (at, owner, action, resource, outcome) values (now(), _owner, 'append', _conversation, 'allow');
+    return _seq;
+end $$;

@@ -3,20 +3,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::task::JoinSet;
 
+use crate::bulk::Bulk;
 use crate::http::{Connection, Request};
-use crate::load::System;
+use crate::load::{self, CLIENTS, Run, System};
 use crate::process::{Server, output_of};
-use crate::workload;
-
-const BATCH_EVENTS: u64 = 100;
-const BATCH_CLIENTS: u64 = 8;
+use crate::{Plan, workload};
 
 pub fn build() -> anyhow::Result<PathBuf> {
     eprintln!("building docket");
@@ -38,10 +37,16 @@ pub struct Docket {
 impl Docket {
     pub fn start(binary: &Path) -> anyhow::Result<Self> {
         let folder = TempDir::new()?;
-        let mut serve = Command::new(binary);
-        serve.args(["serve", "--cards", "all", "--listen", "127.0.0.1:0", "--data", "data"]);
-        let (server, address) = Server::start_listening(serve.current_dir(&folder).env("RUST_LOG", "warn"))?;
+        let (server, address) = serve(binary, &folder)?;
         Ok(Self { server, binary: binary.to_owned(), address, folder })
+    }
+
+    /// Gives how long it took to listen again.
+    pub fn kill_and_start(&mut self) -> anyhow::Result<Duration> {
+        self.server.kill()?;
+        let started = Instant::now();
+        (self.server, self.address) = serve(&self.binary, &self.folder)?;
+        Ok(started.elapsed())
     }
 
     /// The command line, against this server.
@@ -77,76 +82,39 @@ impl Docket {
         Connection::open(&self.address, key.trim()).await
     }
 
-    /// Fills the store with batches, then reads it back through each interface.
-    pub async fn bulk(self, events: u64) -> anyhow::Result<()> {
-        let batches_each = events.div_ceil(BATCH_EVENTS * BATCH_CLIENTS);
-        let (events, subject) = (batches_each * BATCH_EVENTS * BATCH_CLIENTS, workload::subject(0));
-        println!("| {events} events | a second | seconds |\n|---|---|---|");
-
-        timed("append in batches of 100, 8 clients", async {
-            let mut clients = JoinSet::new();
-            for _ in 0..BATCH_CLIENTS {
-                clients.spawn(append_batches(self.connect().await?, batches_each));
-            }
-            clients.join_all().await.into_iter().collect::<anyhow::Result<()>>().map(|()| events)
-        })
-        .await?;
-        timed("stream catch-up", async {
-            self.connect()
-                .await?
-                .read_events(Request::get("/hux/v1/stream", &subject), async { events })
-                .await
-                .map(|()| events)
-        })
-        .await?;
-        timed("read in pages of 1,000, 1 client", self.read_pages(events)).await?;
-        println!();
-        Ok(())
+    pub fn status(&self, pointer: &str) -> anyhow::Result<u64> {
+        self.command("status")?.pointer(pointer).and_then(Value::as_u64).context("the status lacks it")
     }
 
-    async fn read_pages(&self, events: u64) -> anyhow::Result<u64> {
-        let (mut connection, subject, mut read) = (self.connect().await?, workload::subject(0), 0);
-        for (_, conversation) in workload::conversations() {
-            for after in (0..).step_by(1000) {
-                let path =
-                    format!("/hux/v1/conversations/{conversation}/events?limit=1000&after_seq={after}");
-                let page = connection.call(Request::get(&path, &subject), 200).await?;
-                read += memchr::memmem::find_iter(page, br#"{"schema":"hux.event.v1""#).count() as u64;
-                if memchr::memmem::rfind(page, br#""next":null"#).is_some() {
-                    break;
-                }
-            }
-        }
-        ensure!(read == events, "the pages held {read} events of {events}");
-        Ok(read)
+    /// With single commands, each of which is an event and its audit record.
+    pub async fn fill_to(&self, records: u64) -> anyhow::Result<Run> {
+        let each = (records.saturating_sub(self.status("/position")?) as usize).div_ceil(2 * CLIENTS).max(1);
+        Ok(load::drive_while(load::connect(self, CLIENTS).await?, workload::Command::random, move |sent| {
+            sent < each
+        })
+        .await?
+        .0)
+    }
+
+    /// Keeps the clients writing for as long as a command runs. Gives how they did, and how many they sent.
+    pub async fn load_beside(&self, arguments: &str) -> anyhow::Result<(Run, u64)> {
+        let (writers, mut program) =
+            (load::connect(self, CLIENTS).await?, self.program(arguments.split(' ')));
+        let is_done = Arc::new(AtomicBool::new(false));
+        let running = tokio::task::spawn_blocking({
+            let is_done = is_done.clone();
+            move || (output_of(&mut program), is_done.store(true, Relaxed)).0
+        });
+        let written =
+            load::drive_while(writers, workload::Command::random, move |_| !is_done.load(Relaxed)).await;
+        running.await?.and(written)
     }
 }
 
-async fn append_batches(mut connection: Connection, batches: u64) -> anyhow::Result<()> {
-    let subject = workload::subject(0);
-    for _ in 0..batches {
-        let workload::Command { conversation, idempotency_key, .. } = workload::Command::random();
-        let items: Vec<_> = (0..BATCH_EVENTS).map(|_| workload::event()).collect();
-        let path = format!("/hux/v1/conversations/{conversation}/events/batch");
-        let body = format!(r#"{{"items":[{}]}}"#, items.join(","));
-        let request = Request {
-            method: "POST",
-            path: &path,
-            subject: &subject,
-            idempotency_key: &idempotency_key,
-            body: &body,
-        };
-        connection.call(request, 201).await?;
-    }
-    Ok(())
-}
-
-/// Prints the rate of work that gives how many items it did.
-async fn timed(name: &str, work: impl Future<Output = anyhow::Result<u64>>) -> anyhow::Result<()> {
-    let started = Instant::now();
-    let (count, seconds) = (work.await?, started.elapsed().as_secs_f64());
-    println!("| {name} | {:.0} | {seconds:.2} |", count as f64 / seconds);
-    Ok(())
+fn serve(binary: &Path, folder: &TempDir) -> anyhow::Result<(Server, String)> {
+    let mut serve = Command::new(binary);
+    serve.args(["serve", "--cards", "all", "--listen", "127.0.0.1:0", "--data", "data"]);
+    Server::start_listening(serve.current_dir(folder).env("RUST_LOG", "warn"))
 }
 
 impl System for Docket {
@@ -157,13 +125,24 @@ impl System for Docket {
     }
 
     async fn count(&mut self) -> anyhow::Result<u64> {
-        let (mut connection, mut count) = (self.connect().await?, 0);
-        for (subject, conversation) in workload::conversations() {
-            let path = format!("/hux/v1/conversations/{conversation}/events?limit=1");
-            let page: Value =
-                serde_json::from_slice(connection.call(Request::get(&path, &subject), 200).await?)?;
-            count += page["head_seq"].as_u64().context("the page has no head_seq")?;
+        self.status("/families/activity/records")
+    }
+
+    /// Waits until the log has stopped shrinking.
+    async fn rest(&self, plan: &Plan) -> anyhow::Result<()> {
+        let mut before = None;
+        while before.replace(self.status("/disk/log")?) != before {
+            tokio::time::sleep(plan.round / 2).await;
         }
-        Ok(count)
+        Ok(())
+    }
+}
+
+impl Bulk for Docket {
+    async fn catch_up(&self, events: u64) -> anyhow::Result<()> {
+        self.connect()
+            .await?
+            .read_events(Request::get("/hux/v1/stream", &workload::subject(0)), async { events })
+            .await
     }
 }

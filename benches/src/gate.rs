@@ -1,18 +1,18 @@
 //! The gate beside the append, on an empty store and on one with a long past.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use crate::Plan;
 use crate::docket::Docket;
 use crate::http::{Connection, Request};
-use crate::load::{self, Client, Run, System};
+use crate::load::{self, CLIENTS, Client, Run, System};
+use crate::scores::Figure::{self, PerSecond};
+use crate::scores::Scores;
 use crate::workload::{self, Command};
-
-const CLIENTS: usize = 64;
-const PAST_APPROVALS: usize = 100_000;
 
 /// Each conversation has one run, under a policy with budgets that are checked and never reached.
 struct Gate<'a>(&'a Docket);
@@ -94,7 +94,8 @@ impl System for Gate<'_> {
     }
 }
 
-pub async fn measure(mut docket: Docket, rounds: usize, length: Duration) -> anyhow::Result<()> {
+pub async fn measure(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
+    let (mut docket, past_approvals) = (plan.docket()?, plan.records as usize / 10);
     let mut caller = Gate(&docket).connect().await?;
     let limits = json!({"tool_calls": u32::MAX, "tokens": u32::MAX, "wall_clock_seconds": u32::MAX});
     let policy = json!({"level": "autonomous", "budgets": limits, "daily_budgets": limits});
@@ -106,32 +107,29 @@ pub async fn measure(mut docket: Docket, rounds: usize, length: Duration) -> any
         caller.pass(&command.conversation, "shell", &command).await?;
     }
 
-    println!("| {CLIENTS} clients | append | gate | p99 | × append |\n|---|---|---|---|---|");
-    compare("at first", &mut docket, rounds, length).await?;
     let (started, mut clients) = (Instant::now(), JoinSet::new());
     for _ in 0..CLIENTS {
         let mut caller = Gate(&docket).connect().await?;
         clients.spawn(async move {
-            for _ in 0..PAST_APPROVALS.div_ceil(CLIENTS) {
+            for _ in 0..past_approvals.div_ceil(CLIENTS) {
                 caller.release(&Command::random()).await?;
             }
             anyhow::Ok(())
         });
     }
     clients.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
-    let cycles = PAST_APPROVALS as f64 / started.elapsed().as_secs_f64();
-    compare("after 100,000 approvals and runs", &mut docket, rounds, length).await?;
-    println!("\nAsking, approving and releasing, three requests in all: {cycles:.0} a second\n");
+    let cycles = past_approvals as f64 / started.elapsed().as_secs_f64();
+    println!("Asking, approving and releasing, three requests in all: {cycles:.0} a second\n");
+    let [append, gate] = compare(&mut docket, plan).await?;
+    scores.add("the gate, with a long past of approvals", gate, "our append", append).required(0.5).goal(1.0);
     Ok(())
 }
 
-async fn compare(when: &str, docket: &mut Docket, rounds: usize, length: Duration) -> anyhow::Result<()> {
+async fn compare(docket: &mut Docket, plan: &Plan) -> anyhow::Result<[Figure; 2]> {
     let (mut appends, mut gates) = (Vec::new(), Vec::new());
-    for _ in 0..rounds {
-        appends.push(load::run(docket, CLIENTS, length).await?);
-        gates.push(load::run(&mut Gate(docket), CLIENTS, length).await?);
+    for _ in 0..plan.rounds {
+        appends.push(load::run(docket, CLIENTS, plan.round).await?);
+        gates.push(load::run(&mut Gate(docket), CLIENTS, plan.round).await?);
     }
-    let (append, gate) = Run::median(appends).zip(Run::median(gates)).context("no round was run")?;
-    println!("| {when} | {:.0} |{gate} {:.2} |", append.rate, gate.rate / append.rate);
-    Ok(())
+    Ok([appends, gates].map(|runs| PerSecond(Run::median(runs).rate)))
 }

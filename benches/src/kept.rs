@@ -1,17 +1,17 @@
 //! Memories, projects, artifacts and research beside the append, and as one owner's records grow.
 
-use std::time::{Duration, Instant};
-
 use anyhow::Context;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use crate::Plan;
 use crate::docket::Docket;
 use crate::http::{Connection, Request};
-use crate::load::{self, Client, System};
+use crate::load::{self, CLIENTS, Client, System, median};
+use crate::scores::Figure::PerSecond;
+use crate::scores::Scores;
 use crate::workload::{self, Command};
 
-const CLIENTS: usize = 64;
 const LISTS: [&str; 8] =
     ["memory", "projects", "conversations", "artifacts", "sources", "passages", "citations", "notebooks"];
 
@@ -101,12 +101,14 @@ impl Client for Repeater {
     }
 }
 
-pub async fn beside_the_append(mut docket: Docket, length: Duration) -> anyhow::Result<()> {
+pub async fn beside_the_append(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
+    let (mut docket, length, mut all) = (plan.docket()?, plan.round * 2 / 3, Vec::new());
+    let mut before = load::run(&mut docket, CLIENTS, length).await?.rate;
     println!(
         "| {CLIENTS} clients | append | create | × | update | × | read | × |\n|---|---|---|---|---|---|---|---|"
     );
     for list in LISTS {
-        let (before, mut rates) = (load::run(&mut docket, CLIENTS, length).await?.rate, Vec::new());
+        let mut rates = Vec::new();
         for step in [Step::Create, Step::Update, Step::Read] {
             let mut clients = Vec::new();
             for client in 0..CLIENTS as u32 {
@@ -118,11 +120,19 @@ pub async fn beside_the_append(mut docket: Docket, length: Duration) -> anyhow::
             rates.push(load::drive(clients, length).await?.0.rate);
         }
         // The store grows meanwhile, so the append is taken on both sides.
-        let append = before.midpoint(load::run(&mut docket, CLIENTS, length).await?.rate);
+        let after = load::run(&mut docket, CLIENTS, length).await?.rate;
+        let append = std::mem::replace(&mut before, after).midpoint(after);
         let cells: String = rates.iter().map(|rate| format!(" {rate:.0} | {:.2} |", rate / append)).collect();
         println!("| {list} | {append:.0} |{cells}");
+        all.push((list, append, rates));
     }
     println!();
+    for (step, name) in ["create", "update", "read"].iter().enumerate() {
+        let worst = all.iter().min_by(|a, b| (a.2[step] / a.1).total_cmp(&(b.2[step] / b.1)));
+        let (list, append, rates) = worst.context("nothing was run")?;
+        let work = format!("the slowest {name}, of {list}");
+        scores.add(&work, PerSecond(rates[step]), "our append", PerSecond(*append)).required(0.5).goal(1.0);
+    }
     Ok(())
 }
 
@@ -153,14 +163,8 @@ pub async fn as_records_grow(docket: Docket) -> anyhow::Result<()> {
 
         let mut caller = Caller::open(&docket, owner).await?;
         let mut timed = async |method, path, turns| {
-            let mut times = Vec::new();
-            for _ in 0..turns {
-                let started = Instant::now();
-                caller.call(method, path, "", 200).await?;
-                times.push(started.elapsed());
-            }
-            times.sort();
-            anyhow::Ok(format!(" {:.1} |", times[turns / 2].as_secs_f64() * 1e3))
+            let seconds = median(turns, async |_| caller.call(method, path, "", 200).await.map(drop)).await?;
+            anyhow::Ok(format!(" {:.1} |", seconds * 1e3))
         };
         once[0].1 += &timed("GET", searches[1], 1).await?;
         for (path, cells) in &mut rows {

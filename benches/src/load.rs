@@ -6,18 +6,23 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use tokio::task::JoinSet;
 
-use crate::workload::Command;
+use crate::Plan;
+use crate::workload::{Command, Input};
 
-/// Lets a system's background work end before the next one is measured.
-const SETTLE: Duration = Duration::from_millis(500);
+pub const CLIENTS: usize = 64;
 
 pub trait System {
     type Client: Client;
 
     async fn connect(&self) -> anyhow::Result<Self::Client>;
 
-    /// How many commands have taken effect.
+    /// How many events have taken effect.
     async fn count(&mut self) -> anyhow::Result<u64>;
+
+    /// Ends once it has tidied up after much writing.
+    async fn rest(&self, _: &Plan) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
 pub trait Client: Send + 'static {
@@ -39,16 +44,56 @@ impl fmt::Display for Run {
 }
 
 impl Run {
-    pub fn median(mut runs: Vec<Run>) -> Option<Run> {
+    pub fn of(mut latencies: Vec<Duration>, length: Duration) -> Self {
+        latencies.sort_unstable();
+        let count = latencies.len();
+        Self {
+            rate: count as f64 / length.as_secs_f64(),
+            p99: latencies[count * 99 / 100],
+            worst: latencies[count - 1],
+        }
+    }
+
+    pub fn median(mut runs: Vec<Run>) -> Run {
         runs.sort_by(|a, b| a.rate.total_cmp(&b.rate));
-        let middle = runs.len() / 2;
-        runs.into_iter().nth(middle)
+        runs.swap_remove(runs.len() / 2)
     }
 }
 
+pub fn median_of(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// Of the seconds that each turn takes.
+pub async fn median<T>(
+    turns: usize,
+    mut turn: impl AsyncFnMut(usize) -> anyhow::Result<T>,
+) -> anyhow::Result<f64> {
+    let mut times = Vec::new();
+    for number in 0..turns {
+        let started = Instant::now();
+        turn(number).await?;
+        times.push(started.elapsed().as_secs_f64());
+    }
+    Ok(median_of(times))
+}
+
 pub async fn run(system: &mut impl System, clients: usize, length: Duration) -> anyhow::Result<Run> {
-    let before = system.count().await?;
-    let (run, acknowledged) = drive(connect(system, clients).await?, length).await?;
+    run_of(Command::random, system, clients, length).await
+}
+
+pub async fn run_of(
+    next: Input,
+    system: &mut impl System,
+    clients: usize,
+    length: Duration,
+) -> anyhow::Result<Run> {
+    let (before, connected, started) =
+        (system.count().await?, connect(system, clients).await?, Instant::now());
+    let (run, acknowledged) = drive_while(connected, next, move |_| started.elapsed() < length).await?;
+    // Lets its background work end before the next system is measured.
+    tokio::time::sleep(length / 6).await;
     let stored = system.count().await? - before;
     ensure!(stored == acknowledged, "{acknowledged} commands were acknowledged, and {stored} stored");
     Ok(run)
@@ -65,12 +110,13 @@ pub async fn connect<S: System>(system: &S, clients: usize) -> anyhow::Result<Ve
 /// Keeps each client sending for that long, and gives how many commands were acknowledged too.
 pub async fn drive(connected: Vec<impl Client>, length: Duration) -> anyhow::Result<(Run, u64)> {
     let started = Instant::now();
-    drive_while(connected, move |_| started.elapsed() < length).await
+    drive_while(connected, Command::random, move |_| started.elapsed() < length).await
 }
 
 /// `goes_on` is asked with how many commands that client has sent.
 pub async fn drive_while(
     connected: Vec<impl Client>,
+    next: Input,
     goes_on: impl Fn(usize) -> bool + Clone + Send + 'static,
 ) -> anyhow::Result<(Run, u64)> {
     let (started, mut loops) = (Instant::now(), JoinSet::new());
@@ -79,19 +125,14 @@ pub async fn drive_while(
         loops.spawn(async move {
             let mut latencies = Vec::new();
             while goes_on(latencies.len()) {
-                let (command, sent) = (Command::random(), Instant::now());
+                let (command, sent) = (next(), Instant::now());
                 client.send(command).await?;
                 latencies.push(sent.elapsed());
             }
             anyhow::Ok(latencies)
         });
     }
-    let mut latencies = loops.join_all().await.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat();
-    let rate = latencies.len() as f64 / started.elapsed().as_secs_f64();
-    tokio::time::sleep(SETTLE).await;
-    latencies.sort_unstable();
-    Ok((
-        Run { rate, p99: latencies[latencies.len() * 99 / 100], worst: latencies[latencies.len() - 1] },
-        latencies.len() as u64,
-    ))
+    let latencies = loops.join_all().await.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat();
+    let count = latencies.len() as u64;
+    Ok((Run::of(latencies, started.elapsed()), count))
 }

@@ -1,16 +1,22 @@
-//! Measures Docket beside PostgreSQL and Redis in one run. `docs/performance.md` has the method.
+//! Measures Docket beside its peers in one run. `docs/performance.md` has the method.
 
 mod agents;
+mod bulk;
+mod catalog;
+mod commands;
 mod docket;
 mod gate;
 mod http;
 mod kept;
+mod live;
 mod load;
 mod log;
 mod postgres;
 mod process;
 mod redis;
 mod repo;
+mod scale;
+mod scores;
 mod uploads;
 mod workload;
 
@@ -18,11 +24,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::docket::Docket;
-use crate::load::Run;
-use crate::postgres::Postgres;
-use crate::redis::Redis;
+use crate::scores::Scores;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -33,15 +38,21 @@ enum Part {
     Commands,
     /// The gate, beside the append
     Gate,
-    /// Batches, catch-up and pages
+    /// Creating, updating and reading each kind of kept record, beside the append
+    Kept,
+    /// Batches and catch-up, beside the peers
     Bulk,
+    /// Live and idle streams
+    Live,
     /// Replay, export, verify, backup and the disk, beside PostgreSQL and OpenSSL
     Log,
     /// The work index and writebacks, beside Backlog.md and Git
     Repo,
-    /// Creating, updating and reading each kind of kept record, beside the append
-    Kept,
-    /// Lists, search and erasure, with few records and with many
+    /// A store as it grows tenfold, and every operation on it
+    Scale,
+    /// Single commands of other sizes and spreads, beside the peers
+    Inputs,
+    /// Lists, search and erasure, as one owner's records grow
     Growth,
     /// The hook, the supervisor and MCP, beside curl
     Agents,
@@ -51,27 +62,17 @@ enum Part {
 
 #[derive(Parser)]
 struct Options {
-    /// The parts to run
-    #[arg(default_values = ["commands", "gate", "bulk", "log", "repo", "kept", "growth", "agents", "uploads"])]
+    /// The parts to run [default: all; with --quick, those up to scale]
     parts: Vec<Part>,
-    /// The numbers of clients
-    #[arg(long, value_delimiter = ',', default_values = ["1", "16", "64"])]
-    clients: Vec<usize>,
-    /// The length of one round
-    #[arg(long, default_value_t = 5)]
-    seconds: u64,
-    /// Each figure is the median of this many rounds
-    #[arg(long, default_value_t = 3)]
-    rounds: usize,
-    /// How many events the bulk part writes, and how many records the log part
-    #[arg(long, default_value_t = 1_000_000)]
-    events: u64,
+    /// Short rounds on small stores, which give rough figures within a minute
+    #[arg(long)]
+    quick: bool,
+    /// Draw the ratios in this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
     /// The folder that has backlog-md.tar.gz
     #[arg(long, env = "DOCKET_CORPUS")]
     corpus: Option<PathBuf>,
-    /// Leave the peers out
-    #[arg(long)]
-    alone: bool,
     /// The binary to measure [default: a release build of this checkout]
     #[arg(long)]
     docket: Option<PathBuf>,
@@ -80,70 +81,69 @@ struct Options {
     redis_front: Option<u16>,
 }
 
-fn main() -> anyhow::Result<()> {
-    let options = Options::parse();
-    if let Some(port) = options.redis_front {
-        return redis::serve_front(port);
-    }
-    let binary = std::path::absolute(options.docket.clone().map_or_else(docket::build, Ok)?)?;
-    // One thread, since the clients share the machine with what they measure.
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        if options.parts.contains(&Part::Commands) {
-            commands(&options, Docket::start(&binary)?).await?;
-        }
-        if options.parts.contains(&Part::Gate) {
-            gate::measure(Docket::start(&binary)?, options.rounds, Duration::from_secs(options.seconds))
-                .await?;
-        }
-        if options.parts.contains(&Part::Bulk) {
-            Docket::start(&binary)?.bulk(options.events).await?;
-        }
-        if options.parts.contains(&Part::Log) {
-            log::measure(Docket::start(&binary)?, options.events).await?;
-        }
-        if options.parts.contains(&Part::Repo) {
-            repo::measure(&binary, options.corpus.clone()).await?;
-        }
-        if options.parts.contains(&Part::Kept) {
-            kept::beside_the_append(Docket::start(&binary)?, Duration::from_secs(options.seconds)).await?;
-        }
-        if options.parts.contains(&Part::Growth) {
-            kept::as_records_grow(Docket::start(&binary)?).await?;
-        }
-        if options.parts.contains(&Part::Agents) {
-            agents::measure(Docket::start(&binary)?)?;
-        }
-        if options.parts.contains(&Part::Uploads) {
-            uploads::measure(Docket::start(&binary)?).await?;
-        }
-        Ok(())
-    })
+/// What is measured, and at what length.
+#[derive(Clone)]
+pub struct Plan {
+    pub binary: PathBuf,
+    pub corpus: Option<PathBuf>,
+    pub is_quick: bool,
+    /// A rate is the median of this many rounds.
+    pub rounds: usize,
+    pub round: Duration,
+    /// A time is the median of this many turns.
+    pub turns: usize,
+    pub records: u64,
 }
 
-async fn commands(options: &Options, mut docket: Docket) -> anyhow::Result<()> {
-    let mut peers =
-        if options.alone { None } else { Some((Postgres::start().await?, Redis::start().await?)) };
-    if let Some((postgres, redis)) = &peers {
-        println!("{}; {}\n", postgres.version, redis.version);
+impl Plan {
+    pub fn docket(&self) -> anyhow::Result<Docket> {
+        Docket::start(&self.binary)
     }
-    println!("| clients | Docket | p99 | PostgreSQL | p99 | Redis | p99 | × PostgreSQL | × Redis |");
-    println!("|---|---|---|---|---|---|---|---|---|");
-    let length = Duration::from_secs(options.seconds);
-    for &clients in &options.clients {
-        let mut runs: [Vec<Run>; 3] = Default::default();
-        // Taking turns spreads the machine's moods over all three.
-        for _ in 0..options.rounds {
-            runs[0].push(load::run(&mut docket, clients, length).await?);
-            if let Some((postgres, redis)) = &mut peers {
-                runs[1].push(load::run(postgres, clients, length).await?);
-                runs[2].push(load::run(redis, clients, length).await?);
-            }
-        }
-        let medians: Vec<Run> = runs.into_iter().filter_map(Run::median).collect();
-        let figures = medians.iter().map(Run::to_string);
-        let ratios = medians.iter().skip(1).map(|peer| format!(" {:.2} |", medians[0].rate / peer.rate));
-        println!("| {clients} |{}", figures.chain(ratios).collect::<String>());
+}
+
+fn main() -> anyhow::Result<()> {
+    let Options { mut parts, quick, chart, corpus, docket, redis_front } = Options::parse();
+    if let Some(port) = redis_front {
+        return redis::serve_front(port);
     }
-    println!();
-    Ok(())
+    if parts.is_empty() {
+        parts.extend(Part::value_variants().iter().take_while(|part| !quick || **part != Part::Inputs));
+    }
+    let descriptors = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors })?;
+    let binary = std::path::absolute(docket.map_or_else(docket::build, Ok)?)?;
+    let (rounds, millis, turns, records) = if quick { (1, 200, 1, 40_000) } else { (3, 3000, 15, 1_000_000) };
+    let plan = Plan {
+        binary,
+        corpus,
+        is_quick: quick,
+        rounds,
+        round: Duration::from_millis(millis),
+        turns,
+        records,
+    };
+
+    // One thread, since the clients share the machine with what they measure.
+    let (runtime, mut scores) =
+        (tokio::runtime::Builder::new_current_thread().enable_all().build()?, Scores::default());
+    parts.into_iter().try_for_each(|part| runtime.block_on(measure(part, &plan, &mut scores)))?;
+    print!("{scores}");
+    chart.map_or(Ok(()), |path| Ok(std::fs::write(path, scores.chart())?))
+}
+
+async fn measure(part: Part, plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
+    match part {
+        Part::Commands => commands::by_clients(plan, scores).await,
+        Part::Gate => gate::measure(plan, scores).await,
+        Part::Kept => kept::beside_the_append(plan, scores).await,
+        Part::Bulk => bulk::measure(plan, scores).await,
+        Part::Live => live::measure(plan, scores).await,
+        Part::Log => log::measure(plan, scores).await,
+        Part::Repo => repo::measure(plan, scores).await,
+        Part::Scale => scale::measure(plan, scores).await,
+        Part::Inputs => commands::by_input(plan).await,
+        Part::Growth => kept::as_records_grow(plan.docket()?).await,
+        Part::Agents => agents::measure(plan.docket()?, scores),
+        Part::Uploads => uploads::measure(plan.docket()?).await,
+    }
 }

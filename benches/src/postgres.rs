@@ -8,9 +8,10 @@ use anyhow::ensure;
 use tempfile::TempDir;
 use tokio_postgres::{NoTls, Statement};
 
+use crate::bulk::{Batcher, Bulk};
 use crate::load::{Client, System};
 use crate::process::{Server, free_port, once_up, output_of};
-use crate::workload;
+use crate::{Plan, workload};
 
 const SETTINGS: &[&str] = &[
     "fsync=on",
@@ -34,6 +35,7 @@ pub struct Postgres {
 pub struct Session {
     client: tokio_postgres::Client,
     append: Statement,
+    append_all: Statement,
 }
 
 impl Postgres {
@@ -92,7 +94,14 @@ impl System for Postgres {
 
     async fn connect(&self) -> anyhow::Result<Session> {
         let client = connect(self.port).await?;
-        Ok(Session { append: client.prepare("select append($1, $2, $3, $4)").await?, client })
+        let append = client.prepare("select append($1, $2, $3, $4)").await?;
+        Ok(Session { append, append_all: client.prepare("select append_all($1, $2, $3, $4)").await?, client })
+    }
+
+    async fn rest(&self, _: &Plan) -> anyhow::Result<()> {
+        let client = connect(self.port).await?;
+        client.batch_execute("vacuum freeze").await?;
+        Ok(client.batch_execute("checkpoint").await?)
     }
 
     async fn count(&mut self) -> anyhow::Result<u64> {
@@ -107,6 +116,31 @@ impl Client for Session {
         let row =
             self.client.query_one(&self.append, &[&subject, &conversation, &idempotency_key, &event]).await?;
         ensure!(row.get::<_, i64>(0) > 0, "the reply has no seq");
+        Ok(())
+    }
+}
+
+impl Batcher for Session {
+    async fn send_all(
+        &mut self,
+        command: workload::Command,
+        events: Vec<&'static str>,
+    ) -> anyhow::Result<()> {
+        let workload::Command { subject, conversation, idempotency_key, .. } = command;
+        let row = self
+            .client
+            .query_one(&self.append_all, &[&subject, &conversation, &idempotency_key, &events])
+            .await?;
+        ensure!(row.get::<_, i64>(0) > 0, "the reply has no seq");
+        Ok(())
+    }
+}
+
+impl Bulk for Postgres {
+    /// In the order of its pages, by its own client, which throws the rows away.
+    async fn catch_up(&self, events: u64) -> anyhow::Result<()> {
+        let said = self.psql(r"\copy events to '/dev/null'", Path::new("/"))?;
+        ensure!(said == format!("COPY {events}"), "{said}");
         Ok(())
     }
 }

@@ -16,11 +16,23 @@ impl Server {
         Ok(Self(child.with_context(|| format!("cannot start {}", command.get_program().display()))?))
     }
 
+    pub fn peak_bytes(&self) -> anyhow::Result<u64> {
+        self.memory("VmHWM:")
+    }
+
+    pub fn resident_bytes(&self) -> anyhow::Result<u64> {
+        self.memory("VmRSS:")
+    }
+
     /// Only Linux tells.
-    pub fn peak_mebibytes(&self) -> anyhow::Result<u64> {
+    fn memory(&self, name: &str) -> anyhow::Result<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the peak is not shown")?.trim().parse::<u64>()? / 1024)
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
+        Ok(kibibytes.context("its memory is not shown")?.trim().parse::<u64>()? << 10)
+    }
+
+    pub fn kill(&mut self) -> anyhow::Result<()> {
+        Ok(self.0.kill().and_then(|()| self.0.wait()).map(drop)?)
     }
 
     /// Starts one that prints `listening on http://ADDRESS`, and gives the address.
@@ -35,7 +47,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if kill_process(Pid::from_child(&self.0), Signal::INT).is_ok() {
+        if matches!(self.0.try_wait(), Ok(None))
+            && kill_process(Pid::from_child(&self.0), Signal::INT).is_ok()
+        {
             let _ = self.0.wait();
         }
     }

@@ -10,8 +10,11 @@ use axum::routing::post;
 use axum::serve::ListenerExt;
 use redis::Script;
 use redis::aio::MultiplexedConnection;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tempfile::TempDir;
 
+use crate::bulk::Bulk;
 use crate::http::Connection;
 use crate::load::System;
 use crate::process::{Server, free_port, once_up, output_of};
@@ -22,6 +25,7 @@ pub struct Redis {
     pub version: String,
     connection: MultiplexedConnection,
     address: String,
+    port: u16,
     _servers: [Server; 2],
     _folder: TempDir,
 }
@@ -52,7 +56,7 @@ impl Redis {
         let (front, address) = Server::start_listening(
             Command::new(std::env::current_exe()?).args(["--redis-front", &port.to_string()]),
         )?;
-        Ok(Self { version, connection, address, _servers: [front, redis], _folder: folder })
+        Ok(Self { version, connection, address, port, _servers: [front, redis], _folder: folder })
     }
 }
 
@@ -71,13 +75,36 @@ impl System for Redis {
     }
 
     async fn count(&mut self) -> anyhow::Result<u64> {
-        Ok(redis::cmd("XLEN").arg("audit").query_async(&mut self.connection).await?)
+        let mut lengths = redis::pipe();
+        self.streams().await?.iter().for_each(|stream| _ = lengths.cmd("XLEN").arg(stream));
+        Ok(if lengths.is_empty() {
+            0
+        } else {
+            lengths.query_async::<Vec<u64>>(&mut self.connection).await?.iter().sum()
+        })
+    }
+}
+
+impl Redis {
+    async fn streams(&self) -> anyhow::Result<Vec<String>> {
+        Ok(redis::cmd("KEYS").arg("events:*").query_async(&mut self.connection.clone()).await?)
+    }
+}
+
+impl Bulk for Redis {
+    /// The replies are counted, and not parsed.
+    async fn catch_up(&self, events: u64) -> anyhow::Result<()> {
+        let mut ranges = redis::pipe();
+        self.streams().await?.iter().for_each(|stream| _ = ranges.cmd("XRANGE").arg(&[stream, "-", "+"]));
+        let mut socket = Connection::open(&format!("127.0.0.1:{}", self.port), "").await?;
+        socket.read_marks(&ranges.get_packed_pipeline(), b"\r\nbody\r\n", events).await
     }
 }
 
 pub fn serve_front(redis_port: u16) -> anyhow::Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
-        let routes = Router::new().route("/hux/v1/conversations/{id}/events", post(append));
+        let routes = Router::new().route("/hux/v1/conversations/{id}/events", post(append_one));
+        let routes = routes.route("/hux/v1/conversations/{id}/events/batch", post(append_all));
         let routes = routes.with_state(connect(redis_port).await?);
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         println!("listening on http://{}", listener.local_addr()?);
@@ -85,12 +112,44 @@ pub fn serve_front(redis_port: u16) -> anyhow::Result<()> {
     })
 }
 
+type Reply = (StatusCode, String);
+
+async fn append_one(
+    redis: State<MultiplexedConnection>,
+    conversation: Path<String>,
+    headers: HeaderMap,
+    event: String,
+) -> Reply {
+    append(redis, conversation, headers, &[&event], &event).await
+}
+
+async fn append_all(
+    redis: State<MultiplexedConnection>,
+    conversation: Path<String>,
+    headers: HeaderMap,
+    body: String,
+) -> Reply {
+    #[derive(Deserialize)]
+    struct Batch<'a> {
+        #[serde(borrow)]
+        items: Vec<&'a RawValue>,
+    }
+    match serde_json::from_str(&body) {
+        Ok(Batch { items }) => {
+            append(redis, conversation, headers, &items.iter().map(|it| it.get()).collect::<Vec<_>>(), &body)
+                .await
+        }
+        Err(error) => (StatusCode::BAD_REQUEST, error.to_string()),
+    }
+}
+
 async fn append(
     State(mut redis): State<MultiplexedConnection>,
     Path(conversation): Path<String>,
     headers: HeaderMap,
-    event: String,
-) -> (StatusCode, String) {
+    events: &[&str],
+    body: &str,
+) -> Reply {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let owner = header("x-hux-subject").unwrap_or_default();
     let mut call = APPEND.prepare_invoke();
@@ -100,9 +159,12 @@ async fn append(
         format!("events:{owner}:{conversation}"),
         "audit".into(),
     ]);
-    call.arg(&conversation).arg(header("idempotency-key")).arg(&event).arg(header("if-match"));
+    call.arg(&conversation)
+        .arg(header("idempotency-key"))
+        .arg(header("if-match").unwrap_or_default())
+        .arg(events);
     match call.invoke_async::<u64>(&mut redis).await {
-        Ok(seq) => (StatusCode::CREATED, format!(r#"{{"seq":{seq},"event":{event}}}"#)),
+        Ok(seq) => (StatusCode::CREATED, format!(r#"{{"seq":{seq},"event":{body}}}"#)),
         Err(error) => (StatusCode::CONFLICT, error.to_string()),
     }
 }

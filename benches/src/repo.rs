@@ -1,7 +1,7 @@
 //! The work index and writebacks, beside Backlog.md's command line and a bare `git commit`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -9,16 +9,17 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::docket::Docket;
 use crate::http::{Connection, Request};
+use crate::load::median_of;
 use crate::process::output_of;
-use crate::workload;
+use crate::scores::Figure::Seconds;
+use crate::scores::Scores;
+use crate::{Plan, workload};
 
 const BACKLOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/node/node_modules/.bin/backlog");
 const GENERATED_TASKS: usize = 10_000;
-const TURNS: usize = 15;
 
-struct Checkout(TempDir);
+pub struct Checkout(TempDir);
 
 impl Checkout {
     fn filled_by(fill: impl FnOnce(&Path) -> anyhow::Result<()>) -> anyhow::Result<Self> {
@@ -56,11 +57,15 @@ impl Checkout {
         })
     }
 
-    fn generated() -> anyhow::Result<Self> {
+    pub fn path(&self) -> anyhow::Result<&str> {
+        self.0.path().to_str().context("the path is not UTF-8")
+    }
+
+    pub fn generated(tasks: usize) -> anyhow::Result<Self> {
         Self::filled_by(|root| {
             fs::create_dir_all(root.join("backlog/tasks"))?;
             let body = "- [ ] Something that must hold when the task is done\n".repeat(40);
-            (1..=GENERATED_TASKS).try_for_each(|n| {
+            (1..=tasks).try_for_each(|n| {
                 let needs = if n % 10 == 0 { format!("TASK-{}", n / 2) } else { String::new() };
                 let text = format!(
                     "---\nid: TASK-{n}\ntitle: Task number {n}\nstatus: To Do\ndependencies: [{needs}]\n---\n\n{body}"
@@ -85,20 +90,22 @@ impl Checkout {
     }
 }
 
-/// Prints the median of the milliseconds that each turn gives, and returns it.
-async fn median(name: &str, mut turn: impl AsyncFnMut(usize) -> anyhow::Result<f64>) -> anyhow::Result<f64> {
+/// Prints the median of the seconds that each turn gives, and returns it.
+async fn median(
+    plan: &Plan,
+    name: &str,
+    mut turn: impl AsyncFnMut(usize) -> anyhow::Result<f64>,
+) -> anyhow::Result<f64> {
     let mut times = Vec::new();
-    for number in 0..TURNS {
+    for number in 0..plan.turns {
         times.push(turn(number).await?);
     }
-    times.sort_by(f64::total_cmp);
-    println!("| {name} | {:.1} |", times[TURNS / 2]);
-    Ok(times[TURNS / 2])
+    Ok(median_of(times)).inspect(|seconds| println!("| {name} | {} |", Seconds(*seconds)))
 }
 
-async fn milliseconds<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<f64> {
+async fn seconds<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<f64> {
     let started = Instant::now();
-    work.await.map(|_| started.elapsed().as_secs_f64() * 1000.0)
+    work.await.map(|_| started.elapsed().as_secs_f64())
 }
 
 fn status(turn: usize) -> &'static str {
@@ -117,35 +124,34 @@ async fn submit(connection: &mut Connection, kind: &str, params: Value) -> anyho
     Ok(serde_json::from_slice(connection.call(request, 200).await?)?)
 }
 
-/// Docket's figures on one checkout: a full index, and a writeback by HTTP and by the command line.
-async fn docket_on(binary: &Path, checkout: &Checkout, (id, path): (&str, &str)) -> anyhow::Result<[f64; 3]> {
-    let add =
-        ["repo", "add", checkout.0.path().to_str().context("the path is not UTF-8")?, "--slug", "bench"];
-    let index = median("`docket repo add`: register and index all, into an empty store", async |_| {
-        let docket = Docket::start(binary)?;
-        milliseconds(async { docket.run(add) }).await
+/// Docket's figures on one checkout: a full index and a writeback, both by the command line. Then a bare commit's.
+async fn docket_on(plan: &Plan, checkout: &Checkout, (id, path): (&str, &str)) -> anyhow::Result<[f64; 3]> {
+    let add = ["repo", "add", checkout.path()?, "--slug", "bench"];
+    let index = median(plan, "`docket repo add`: register and index all, into an empty store", async |_| {
+        let docket = plan.docket()?;
+        seconds(async { docket.run(add) }).await
     })
     .await?;
 
-    let docket = Docket::start(binary)?;
+    let docket = plan.docket()?;
     docket.run(add)?;
     let (mut connection, commits) = (docket.connect_as_operator().await?, checkout.commits()?);
-    median("`docket work list`", async |_| milliseconds(async { docket.run(["work", "list"]) }).await)
+    median(plan, "`docket work list`", async |_| seconds(async { docket.run(["work", "list"]) }).await)
         .await?;
-    let by_http = median("status writeback, HTTP", async |turn| {
+    median(plan, "status writeback, HTTP", async |turn| {
         let params = json!({"task_id": id, "status": status(turn)});
-        milliseconds(submit(&mut connection, "repo.work.update_task_status", params)).await
+        seconds(submit(&mut connection, "repo.work.update_task_status", params)).await
     })
     .await?;
-    let by_command_line = median("status writeback, `docket work status`", async |turn| {
-        milliseconds(async { docket.run(["work", "status", id, status(TURNS + turn)]) }).await
+    let by_command_line = median(plan, "status writeback, `docket work status`", async |turn| {
+        seconds(async { docket.run(["work", "status", id, status(plan.turns + turn)]) }).await
     })
     .await?;
-    ensure!(checkout.commits()? == commits + 2 * TURNS, "a writeback made no commit");
+    ensure!(checkout.commits()? == commits + 2 * plan.turns, "a writeback made no commit");
 
-    median("reconcile after a commit to one file, HTTP", async |turn| {
+    median(plan, "reconcile after a commit to one file, HTTP", async |turn| {
         checkout.commit_by_hand(path, turn)?;
-        milliseconds(async {
+        seconds(async {
             let reply = submit(&mut connection, "repo.reconcile", json!({})).await?;
             ensure!(reply["result"]["parsed"].as_u64() <= Some(1), "it parsed more than the one file");
             Ok(())
@@ -153,50 +159,53 @@ async fn docket_on(binary: &Path, checkout: &Checkout, (id, path): (&str, &str))
         .await
     })
     .await?;
-    median("`git commit --only` of one file, with `core.fsync=all`", async |turn| {
-        milliseconds(async { checkout.commit_by_hand(path, turn) }).await
+    let bare = median(plan, "`git commit --only` of one file, with `core.fsync=all`", async |turn| {
+        seconds(async { checkout.commit_by_hand(path, turn) }).await
     })
     .await?;
-    Ok([index, by_http, by_command_line])
+    Ok([index, by_command_line, bare])
 }
 
-pub async fn measure(binary: &Path, corpus: Option<PathBuf>) -> anyhow::Result<()> {
-    match corpus {
-        Some(corpus) => beside_backlog_md(binary, &corpus.join("backlog-md.tar.gz")).await?,
+pub async fn measure(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
+    match &plan.corpus {
+        Some(corpus) => beside_backlog_md(plan, &corpus.join("backlog-md.tar.gz"), scores).await?,
         None => eprintln!("Backlog.md is left out, since DOCKET_CORPUS is not set"),
     }
-    println!("| {GENERATED_TASKS} generated tasks | ms |\n|---|---|");
-    docket_on(binary, &Checkout::generated()?, ("TASK-5000", "backlog/tasks/task-5000.md")).await?;
-    println!();
+    if !plan.is_quick {
+        println!("| {GENERATED_TASKS} generated tasks | |\n|---|---|");
+        docket_on(plan, &Checkout::generated(GENERATED_TASKS)?, ("TASK-5000", "backlog/tasks/task-5000.md"))
+            .await?;
+        println!();
+    }
     Ok(())
 }
 
-async fn beside_backlog_md(binary: &Path, archive: &Path) -> anyhow::Result<()> {
+async fn beside_backlog_md(plan: &Plan, archive: &Path, scores: &mut Scores) -> anyhow::Result<()> {
     let checkout = Checkout::of_backlog_md(archive)?;
     let to_do = ["grep", "-z", "-l", "^status: To Do", "--", "backlog/tasks"];
     let path = checkout.run("git", to_do)?.split('\0').next().unwrap_or_default().to_owned();
     let text = fs::read_to_string(checkout.0.path().join(&path))?;
     let id = text.lines().find_map(|line| line.strip_prefix("id: ")).context("the task has no id")?;
 
-    println!("| Backlog.md's own tasks | ms |\n|---|---|");
-    let [index, by_http, by_command_line] = docket_on(binary, &checkout, (id, &path)).await?;
-    let backlog = async |arguments: &[&str]| {
-        milliseconds(async { checkout.run(BACKLOG, arguments.iter().copied()) }).await
-    };
+    println!("| the tasks of Backlog.md {} | |\n|---|---|", checkout.run(BACKLOG, ["--version"])?);
+    let [index, writeback, bare] = docket_on(plan, &checkout, (id, &path)).await?.map(Seconds);
+    let backlog =
+        async |arguments: &[&str]| seconds(async { checkout.run(BACKLOG, arguments.iter().copied()) }).await;
     let list =
-        median("`backlog task list --plain`", async |_| backlog(&["task", "list", "--plain"]).await).await?;
+        median(plan, "`backlog task list --plain`", async |_| backlog(&["task", "list", "--plain"]).await)
+            .await?;
     let commits = checkout.commits()?;
-    let edit = median("`backlog task edit` with `auto_commit`", async |turn| {
+    let edit = median(plan, "`backlog task edit` with `auto_commit`", async |turn| {
         backlog(&["task", "edit", id, "-s", status(turn)]).await
     })
     .await?;
-    ensure!(checkout.commits()? == commits + TURNS, "an edit made no commit");
-    println!(
-        "\nBeside Backlog.md {}: index {:.1}×, writeback {:.1}× by HTTP and {:.1}× by the command line\n",
-        checkout.run(BACKLOG, ["--version"])?,
-        list / index,
-        edit / by_http,
-        edit / by_command_line
-    );
+    ensure!(checkout.commits()? == commits + plan.turns, "an edit made no commit");
+    println!();
+    scores
+        .add("full index of Backlog.md's tasks", index, "`backlog task list --plain`", Seconds(list))
+        .required(10.0)
+        .goal(30.0);
+    scores.add("task status writeback", writeback, "`backlog task edit`", Seconds(edit)).required(20.0);
+    scores.add("task status writeback", writeback, "a bare `git commit`", bare).goal(1.0);
     Ok(())
 }

@@ -48,13 +48,13 @@ pub async fn measure(docket: Docket) -> anyhow::Result<()> {
     let all = milliseconds("16 uploads at once", at_once(&docket, &largest).await?);
     let (_, (meanwhile, _)) = tokio::try_join!(all, load::drive(vec![bystander], Duration::from_secs(1)))?;
     println!("| p99 of another client's appends meanwhile | {} ms |", meanwhile.p99.as_millis());
-    println!("| the server's peak resident memory | {} MiB |", docket.server.peak_mebibytes()?);
+    println!("| the server's peak resident memory | {} MiB |", docket.server.peak_bytes()? >> 20);
 
     // The most that an upload can hold: the largest body, with the most bytes in it as escaped text.
     let escaped = r"\n".repeat(BYTES);
     let padded = format!(r#"{{"title":"large","content":"{escaped}"}}{}"#, " ".repeat((14 << 20) - 100));
     at_once(&docket, &padded).await?.await?;
-    println!("| its peak after 16 more, in bodies of 64 MiB | {} MiB |", docket.server.peak_mebibytes()?);
+    println!("| its peak after 16 more, in bodies of 64 MiB | {} MiB |", docket.server.peak_bytes()? >> 20);
 
     let mut caller = Caller::open(&docket, 0).await?;
     milliseconds("one upload", caller.call("POST", "artifacts", &largest, 201)).await?;

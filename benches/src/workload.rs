@@ -1,5 +1,6 @@
 //! Varied events of about 400 bytes, over 1,000 conversations.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use rand::prelude::*;
@@ -46,7 +47,7 @@ pub struct Command {
     pub conversation: String,
     /// Random, as a UUIDv4 is, which is the hardest kind to index.
     pub idempotency_key: String,
-    pub event: &'static str,
+    pub event: Cow<'static, str>,
 }
 
 impl Command {
@@ -56,9 +57,42 @@ impl Command {
             subject: subject(conversation % OWNERS),
             conversation: format!("conv-{conversation}"),
             idempotency_key: random_key(),
-            event: event(),
+            event: event().into(),
         }
     }
+}
+
+/// Inputs that differ from the usual one in one way each.
+pub const OTHER_INPUTS: [(&str, Input); 5] = [
+    ("one hot conversation", || Command {
+        subject: subject(0),
+        conversation: "hot".into(),
+        ..Command::random()
+    }),
+    ("100,000 cold ones", || {
+        let number = rand::random_range(0..100_000);
+        Command {
+            subject: subject(number % OWNERS),
+            conversation: format!("conv-{number}"),
+            ..Command::random()
+        }
+    }),
+    ("events of 100 bytes", || saying(&words(10))),
+    ("events of 100 KB", || {
+        static LARGE: LazyLock<Vec<String>> =
+            LazyLock::new(|| (0..32).map(|_| saying(&words(14_000)).event.into()).collect());
+        Command { event: LARGE[rand::random_range(0..LARGE.len())].as_str().into(), ..Command::random() }
+    }),
+    ("text that is not ASCII", || {
+        saying(&(0..120).map(|_| rand::random_range('ぁ'..'ん')).chain("😀é".chars()).collect::<String>())
+    }),
+];
+
+pub type Input = fn() -> Command;
+
+/// The text needs no escaping.
+fn saying(text: &str) -> Command {
+    Command { event: format!(r#"{{"kind":"message.user","summary":"{text}"}}"#).into(), ..Command::random() }
 }
 
 pub fn random_key() -> String {
@@ -79,6 +113,6 @@ pub fn subject(owner: u32) -> String {
 }
 
 /// Every conversation, with its owner.
-pub fn conversations() -> impl Iterator<Item = (String, String)> {
+pub fn conversations() -> impl Iterator<Item = (String, String)> + Clone {
     (0..CONVERSATIONS).map(|conversation| (subject(conversation % OWNERS), format!("conv-{conversation}")))
 }
