@@ -50,7 +50,9 @@ impl FromStr for Hash {
 
 impl Serialize for Hash {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(self.0))
+        let mut text = [0; 44];
+        BASE64_STANDARD.encode_slice(self.0, &mut text).expect("it has room");
+        serializer.serialize_str(str::from_utf8(&text).expect("base64 is ASCII"))
     }
 }
 

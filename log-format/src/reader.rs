@@ -2,25 +2,24 @@
 //! left to serde.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use crate::Record;
-use crate::record::Place;
+use crate::record::{Place, Raw};
+use crate::{ContentRef, Record};
 
-pub struct Reader<'a, Identity> {
-    /// The records of a request have one author, which is parsed once.
-    author: Option<Author<'a, Identity>>,
+pub(crate) fn raw(line: &[u8]) -> serde_json::Result<Record<'_>> {
+    let line = str::from_utf8(line).map_err(serde::de::Error::custom)?;
+    Members(line).record(Some, Members::raw).map_or_else(|| serde_json::from_str(line), Ok)
 }
 
-struct Author<'a, Identity> {
-    text: &'a str,
-    actor: &'a RawValue,
-    identity: Option<Identity>,
+/// Gives records their types.
+pub struct Reader<'a, Identity> {
+    /// The records of a request have one identity, which is parsed once.
+    last: Option<(Raw<'a>, Identity)>,
 }
 
 impl<Identity> Default for Reader<'_, Identity> {
     fn default() -> Self {
-        Self { author: None }
+        Self { last: None }
     }
 }
 
@@ -30,24 +29,44 @@ impl<'a, Identity: Deserialize<'a> + Clone> Reader<'a, Identity> {
         line: &'a [u8],
     ) -> serde_json::Result<Record<'a, Data, Identity>> {
         let line = str::from_utf8(line).map_err(serde::de::Error::custom)?;
-        self.as_written(Members(line)).map_or_else(|| serde_json::from_str(line), Ok)
+        Members(line)
+            .record(|raw| self.identity(raw), Members::value)
+            .map_or_else(|| serde_json::from_str(line), Ok)
     }
 
-    fn as_written<Data: Deserialize<'a>>(
-        &mut self,
-        mut left: Members<'a>,
-    ) -> Option<Record<'a, Data, Identity>> {
-        let Place { position, family, seq, kind, at } = left.place()?;
-        let correlation_id = left.text(r#","correlation_id":""#)?.into();
-        if self.author.as_ref().and_then(|last| left.skip(last.text)).is_none() {
-            let from = left.0;
-            let (actor, identity) = (left.value(r#","actor":"#)?, left.value(r#","identity":"#));
-            left.skip(r#","data":"#)?;
-            self.author = Some(Author { text: &from[..from.len() - left.0.len()], actor, identity });
+    fn identity(&mut self, raw: Raw<'a>) -> Option<Identity> {
+        if self.last.as_ref().is_none_or(|(last, _)| *last != raw) {
+            self.last = Some((raw, serde_json::from_str(raw.0).ok()?));
         }
-        let (data, content) = (left.value("")?, left.value(r#","content":"#));
-        let Author { actor, identity, .. } = self.author.as_ref().filter(|_| left.0 == "}")?;
-        let (identity, erases) = (identity.clone(), Vec::new());
+        self.last.as_ref().map(|(_, identity)| identity.clone())
+    }
+}
+
+/// From the start of a line alone.
+pub(crate) fn place(line: &[u8]) -> Option<Place<'_>> {
+    const ENOUGH: usize = 160;
+    Members(str::from_utf8(line.get(..ENOUGH).filter(|_| line.ends_with(b"}"))?).ok()?).place()
+}
+
+/// What is left of a line. `before` is always the text that must come next.
+struct Members<'a>(&'a str);
+
+impl<'a> Members<'a> {
+    fn record<Data, Identity>(
+        mut self,
+        identity: impl FnOnce(Raw<'a>) -> Option<Identity>,
+        data: impl FnOnce(&mut Self) -> Option<Data>,
+    ) -> Option<Record<'a, Data, Identity>> {
+        let Place { position, family, seq, kind, at } = self.place()?;
+        let correlation_id = self.text(r#","correlation_id":""#)?.into();
+        let actor = self.skip(r#","actor":"#).and_then(|()| self.raw())?;
+        let identity = match self.skip(r#","identity":"#) {
+            Some(()) => Some(identity(self.raw().filter(|raw| raw.0 != "null")?)?),
+            None => None,
+        };
+        let data = self.skip(r#","data":"#).and_then(|()| data(&mut self))?;
+        let content = if self.0 == "}" { None } else { Some(self.content()?) };
+        let erases = Vec::new();
         Some(Record {
             position,
             family,
@@ -62,18 +81,12 @@ impl<'a, Identity: Deserialize<'a> + Clone> Reader<'a, Identity> {
             erases,
         })
     }
-}
 
-/// From the start of a line alone.
-pub(crate) fn place(line: &[u8]) -> Option<Place<'_>> {
-    const ENOUGH: usize = 160;
-    Members(str::from_utf8(line.get(..ENOUGH).filter(|_| line.ends_with(b"}"))?).ok()?).place()
-}
+    fn content(&mut self) -> Option<ContentRef> {
+        let (key, commitment) = (self.number(r#","content":{"key":"#)?, self.text(r#","commitment":""#)?);
+        (self.0 == "}}").then_some(ContentRef { key, commitment: commitment.parse().ok()? })
+    }
 
-/// What is left of a line. `before` is always the text that must come next.
-struct Members<'a>(&'a str);
-
-impl<'a> Members<'a> {
     fn place(&mut self) -> Option<Place<'a>> {
         Some(Place {
             position: self.number(r#"{"position":"#)?,
@@ -84,12 +97,12 @@ impl<'a> Members<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip(&mut self, before: &str) -> Option<()> {
         self.0.strip_prefix(before).map(|rest| self.0 = rest)
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, before: &str) -> Option<u64> {
         self.skip(before)?;
         let digits;
@@ -98,7 +111,7 @@ impl<'a> Members<'a> {
     }
 
     /// One that has no escape.
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, before: &str) -> Option<&'a str> {
         self.skip(before)?;
         let text;
@@ -106,11 +119,21 @@ impl<'a> Members<'a> {
         self.skip("\"").map(|()| text)
     }
 
-    /// It takes nothing unless it succeeds.
-    #[inline]
-    fn value<T: Deserialize<'a>>(&mut self, before: &str) -> Option<T> {
-        let from = self.0.strip_prefix(before)?;
-        let mut values = serde_json::Deserializer::from_str(from).into_iter();
-        values.next()?.ok().inspect(|_| self.0 = &from[values.byte_offset()..])
+    /// An object with no other in it is cut at its first brace. If that was in a string, what must follow does not.
+    fn raw(&mut self) -> Option<Raw<'a>> {
+        let inside = self.0.strip_prefix('{').unwrap_or_default().as_bytes();
+        match memchr::memchr2(b'{', b'}', inside).filter(|at| inside[*at] == b'}') {
+            Some(at) => {
+                let flat;
+                (flat, self.0) = self.0.split_at(at + 2);
+                Some(Raw(flat))
+            }
+            None => self.value(),
+        }
+    }
+
+    fn value<T: Deserialize<'a>>(&mut self) -> Option<T> {
+        let mut values = serde_json::Deserializer::from_str(self.0).into_iter();
+        values.next()?.ok().inspect(|_| self.0 = &self.0[values.byte_offset()..])
     }
 }

@@ -2,16 +2,32 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Hash, Reader};
+use crate::{Hash, reader};
 
 pub const SALT_LEN: usize = 32;
 
+/// JSON as it stands in a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Raw<'a>(pub &'a str);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|json| Self(json.get()))
+    }
+}
+
+impl<'a> Raw<'a> {
+    pub fn get(self) -> &'a str {
+        self.0
+    }
+}
+
 /// One line of the log. Its data and its identity are raw JSON, unless they are given types.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Record<'a, Data = &'a RawValue, Identity = &'a RawValue> {
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Record<'a, Data = Raw<'a>, Identity = Raw<'a>> {
     pub position: u64,
     #[serde(borrow)]
     pub family: Cow<'a, str>,
@@ -23,21 +39,46 @@ pub struct Record<'a, Data = &'a RawValue, Identity = &'a RawValue> {
     #[serde(borrow)]
     pub correlation_id: Cow<'a, str>,
     #[serde(borrow)]
-    pub actor: &'a RawValue,
+    pub actor: Raw<'a>,
     /// Whose record this is, where it has an owner.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
     pub data: Data,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<ContentRef>,
     /// The content keys that this record destroys.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub erases: Vec<u64>,
 }
 
 impl<'a> Record<'a> {
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
-        Reader::default().read(line)
+        reader::raw(line)
+    }
+}
+
+impl<Data: Serialize> Record<'_, Data> {
+    /// Appends its line, with the members in the order that a reader is quickest at.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        fn member(before: &str, value: &impl Serialize, out: &mut Vec<u8>) {
+            out.extend_from_slice(before.as_bytes());
+            serde_json::to_writer(out, value).expect("a record has only string keys");
+        }
+        member(r#"{"position":"#, &self.position, out);
+        member(r#","family":"#, &self.family, out);
+        member(r#","seq":"#, &self.seq, out);
+        member(r#","type":"#, &self.kind, out);
+        member(r#","at":"#, &self.at, out);
+        member(r#","correlation_id":"#, &self.correlation_id, out);
+        let identity = self.identity.map_or(["", ""], |it| [r#","identity":"#, it.0]);
+        [[r#","actor":"#, self.actor.0], identity]
+            .as_flattened()
+            .iter()
+            .for_each(|it| out.extend_from_slice(it.as_bytes()));
+        member(r#","data":"#, &self.data, out);
+        self.content.iter().for_each(|content| member(r#","content":"#, content, out));
+        if !self.erases.is_empty() {
+            member(r#","erases":"#, &self.erases, out);
+        }
+        out.push(b'}');
     }
 }
 
@@ -54,7 +95,7 @@ pub struct Place<'a> {
 impl<'a> Place<'a> {
     /// They come first in a line, so this spares parsing the rest.
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
-        match crate::reader::place(line) {
+        match reader::place(line) {
             Some(place) => Ok(place),
             None => Record::parse(line).map(|Record { position, family, seq, kind, at, .. }| Self {
                 position,

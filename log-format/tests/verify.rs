@@ -37,14 +37,15 @@ fn export(with_content: bool, word: &str) -> (Vec<String>, Tree) {
             kind: "example".into(),
             at: format!("2027-01-01T00:00:0{position}.000Z").into(),
             correlation_id: "c1".into(),
-            actor: &actor,
+            actor: docket_log_format::record::Raw(actor.get()),
             identity: None,
             data: serde_json::json!({"word": word}),
             content: (position <= 2)
                 .then(|| ContentRef { key: position, commitment: commitment(&salt, b"hello") }),
             erases: if position == 3 { vec![1] } else { vec![] },
         };
-        let line = serde_json::to_vec(&record).unwrap();
+        let mut line = Vec::new();
+        record.write(&mut line);
         tree.push(&line);
         out.extend(line.iter().chain(b"\n"));
         if with_content && position == 2 {

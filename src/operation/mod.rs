@@ -3,12 +3,14 @@
 mod access;
 mod caller;
 pub mod canonical;
+mod cursor;
 mod decision;
 mod descriptor;
 mod feed;
 mod idempotency;
 pub mod json;
 pub mod links;
+mod pacer;
 mod reading;
 pub mod render;
 mod reply;
@@ -24,11 +26,13 @@ use serde::de::DeserializeOwned;
 
 pub use access::{Access, Reach, confined, no_trust};
 pub use caller::{Caller, SYSTEM_ACTOR, new_correlation_id, new_uuid, repo_scopes, system_author};
+pub use cursor::{Cursor, Filter, Numbering, Resume, Source};
 pub use decision::{Conduct, Decision};
 pub use descriptor::{BODY_LIMIT, Descriptor, Method};
-pub use feed::{Cursor, Feed, Filter, Numbering, Resume, Source};
+pub use feed::Feed;
 pub use idempotency::Ticket;
 use json::Json;
+pub use pacer::{FAST_LANES, Pacer};
 pub use reading::{PAGE_BYTES, Reading, Services};
 pub use render::Render;
 pub use reply::{

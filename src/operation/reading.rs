@@ -43,6 +43,8 @@ pub struct Services {
     /// Turns at reading a blob, and at comparing two. They bound the memory that those take.
     pub blob_reads: Arc<Semaphore>,
     pub diffs: Arc<Semaphore>,
+    /// See [`Pacer`](super::Pacer).
+    pub fast_lanes: Arc<Semaphore>,
     /// Cancelled when the server begins to shut down.
     pub stopping: CancellationToken,
 }

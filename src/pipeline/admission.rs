@@ -4,13 +4,40 @@ use std::collections::hash_map::Entry;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use docket_contracts::access::Key;
+use docket_contracts::identity::Trust;
 use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use crate::operation::Descriptor;
+
 /// A body takes a place for each of these, so that the limits bound memory too.
 const BYTES_PER_PLACE: usize = 256 << 10;
+
+/// How far past the limits what is urgent may go.
+const MARGIN: usize = 64;
+
+/// Who gets the last places.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rank {
+    /// Together they get three quarters.
+    Agent,
+    Usual,
+    /// A stop, a denial, a revocation or an erasure, from anyone but an agent.
+    Urgent,
+}
+
+impl Rank {
+    pub fn of(key: &Key, operation: Option<&Descriptor>) -> Self {
+        match (key.trust, operation) {
+            (Some(Trust::Worker), _) => Self::Agent,
+            (_, Some(operation)) if operation.urgent => Self::Urgent,
+            _ => Self::Usual,
+        }
+    }
+}
 
 pub struct Gate {
     what: &'static str,
@@ -38,17 +65,18 @@ impl Gate {
     }
 
     /// Lets in a request with a body of that size, if there is any room.
-    pub(super) fn enter(self: &Arc<Self>, key: Hash, bytes: usize) -> Result<Pass, Error> {
+    pub(super) fn enter(self: &Arc<Self>, key: Hash, rank: Rank, bytes: usize) -> Result<Pass, Error> {
         let full = |who, limit: usize| {
             Code::RateLimited
                 .because(format!("{who} is at its limit of {limit} {}", self.what))
                 .with("limit", limit)
         };
-        let mut inside = self.inside.lock();
-        if inside.total >= self.most {
-            return Err(full("the server", self.most));
+        let (mut inside, margin) = (self.inside.lock(), if rank == Rank::Urgent { MARGIN } else { 0 });
+        let most = if rank == Rank::Agent { self.most - self.most / 4 } else { self.most };
+        if inside.total >= most.saturating_add(margin) {
+            return Err(full(if most < self.most { "the server, for agents," } else { "the server" }, most));
         }
-        if inside.by_key.get(&key).is_some_and(|of_key| *of_key >= self.most_per_key) {
+        if inside.by_key.get(&key).is_some_and(|of_key| *of_key >= self.most_per_key.saturating_add(margin)) {
             return Err(full("this key", self.most_per_key));
         }
         let places = bytes.div_ceil(BYTES_PER_PLACE).max(1);

@@ -24,6 +24,7 @@ use hyper::body::Body;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use admission::Rank;
 pub use admission::{Gate, Pass};
 pub use answer::Answer;
 use audit::Tally;
@@ -35,7 +36,7 @@ use request::{Marks, Request};
 pub use request::{Target, most_bytes, read_up_to};
 
 use crate::git::Checkouts;
-use crate::operation::{Caller, Media, Payload, Services};
+use crate::operation::{Caller, FAST_LANES, Media, Payload, Services};
 use crate::policy::{Allowlist, PolicyPort, PolicyService};
 use crate::search::Search;
 use crate::settings::{Settings, seconds};
@@ -108,6 +109,7 @@ impl Pipeline {
             links: Default::default(),
             blob_reads: Semaphore::new(LARGE_AT_ONCE).into(),
             diffs: Semaphore::new(1).into(),
+            fast_lanes: Semaphore::new(FAST_LANES).into(),
             stopping: CancellationToken::new(),
         };
         Ok(Self {
@@ -140,15 +142,10 @@ impl Pipeline {
         let correlation_id = from_header.map_or_else(|| self.store().new_uuid().into(), str::to_owned);
 
         let entry = target.as_ref().ok().map(|target| target.entry);
-        let gate = if entry.is_some_and(|entry| entry.media.is_stream() || entry.descriptor.waits) {
-            &self.streams
-        } else {
-            &self.waiting
-        };
         let bytes = entry
             .map_or(0, |entry| most_bytes(body, entry.descriptor.body_limit.unwrap_or(0)))
             .min(LARGE_BYTES);
-        let (pass, key_hash, key) = match self.let_in(gate, headers, bytes).await {
+        let (pass, key_hash, key) = match self.let_in(entry, headers, bytes).await {
             Ok(admitted) => admitted,
             Err(error) => {
                 // That a route does not exist is no secret, and it is the more useful thing to hear.
@@ -200,13 +197,23 @@ impl Pipeline {
     /// Finds the caller's key, and takes its places for a body of that size.
     pub async fn let_in(
         &self,
-        gate: &Arc<Gate>,
+        entry: Option<&Entry>,
         headers: &HeaderMap,
         bytes: usize,
     ) -> Result<(Pass, Hash, Arc<Key>), Error> {
+        let lasts = entry.is_some_and(|entry| entry.media.is_stream() || entry.descriptor.waits);
+        let (gate, descriptor) =
+            (if lasts { &self.streams } else { &self.waiting }, entry.map(|it| &it.descriptor));
         let identified = self.identify_key(headers).await;
-        let admitted = identified.and_then(|(hash, key)| Ok((gate.enter(hash, bytes)?, hash, key)));
+        let admitted = identified
+            .and_then(|(hash, key)| Ok((gate.enter(hash, Rank::of(&key, descriptor), bytes)?, hash, key)));
         admitted.inspect_err(|error| self.tally.count(error.code))
+    }
+
+    /// Whether a request goes on although the server has no connection to spare.
+    pub async fn is_urgent(&self, entry: &Entry, headers: &HeaderMap) -> bool {
+        let is_urgent = |(_, key): (Hash, Arc<Key>)| Rank::of(&key, Some(&entry.descriptor)) == Rank::Urgent;
+        !entry.media.is_stream() && self.identify_key(headers).await.is_ok_and(is_urgent)
     }
 
     async fn run<B>(

@@ -175,7 +175,7 @@ pub fn most_bytes(body: &impl Body, limit: usize) -> usize {
 /// Work on a large body hands the thread's other requests to another thread first.
 pub(super) fn aside_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     let can_hand_over = || Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
-    if bytes > 1 << 20 && can_hand_over() { tokio::task::block_in_place(work) } else { work() }
+    if bytes > 32 << 10 && can_hand_over() { tokio::task::block_in_place(work) } else { work() }
 }
 
 /// The whole body; none if the operation takes none.

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use docket_contracts::identity::{Actor, Identity};
 use docket_contracts::{Id, Time};
+use docket_log_format::record::Raw;
 use docket_log_format::{ContentRef, Hash, Record};
 use docket_projections::views::Views;
 use docket_projections::{Event, Head, Stamp, index};
@@ -232,14 +233,14 @@ impl<'a> Transaction<'a> {
             kind: E::TYPE.into(),
             at: written_time.1.as_str().into(),
             correlation_id: extras.correlation_id.unwrap_or(author.correlation_id()).into(),
-            actor: &author.actor,
-            identity: author.identity.as_ref().map(|(_, json)| &**json),
+            actor: Raw(author.actor.get()),
+            identity: author.identity.as_ref().map(|(_, json)| Raw(json.get())),
             data: event,
             content,
             erases: extras.erases,
         };
         let mut line = Vec::with_capacity(LINE_CAPACITY + sealed.len());
-        serde_json::to_writer(&mut line, &record).expect("a record has only string keys");
+        record.write(&mut line);
 
         let stamp = Stamp {
             position,

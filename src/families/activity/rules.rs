@@ -1,7 +1,5 @@
 //! How a posted event becomes a record, and a record an event.
 
-use std::io::Write;
-
 use docket_contracts::activity::{Evidence, NewEvent, PostedKind};
 use docket_contracts::identity::Token;
 use docket_contracts::{Code, Error, Id};
@@ -113,12 +111,16 @@ pub const RENDER: Render = Render::With(render);
 /// Writes a `hux.event.v1`: the envelope's public part, then the record's data, then its content.
 fn render(store: &Store, entry: &Entry, out: &mut Vec<u8>) -> Result<(), StoreError> {
     let record = entry.record()?;
-    write!(
-        out,
-        r#"{{"schema":"hux.event.v1","position":{},"at":"{}","correlation_id":"#,
-        record.position, record.at
-    )
-    .expect("a vector takes any write");
+    let mut digits = itoa::Buffer::new();
+    [
+        r#"{"schema":"hux.event.v1","position":"#,
+        digits.format(record.position),
+        r#","at":""#,
+        &record.at,
+        r#"","correlation_id":"#,
+    ]
+    .iter()
+    .for_each(|part| out.extend_from_slice(part.as_bytes()));
     write_string(&record.correlation_id, out);
     out.extend_from_slice(br#","identity":"#);
     out.extend_from_slice(record.identity.map_or("null", |identity| identity.get()).as_bytes());

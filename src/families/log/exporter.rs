@@ -9,7 +9,7 @@ use docket_contracts::{Code, Error};
 use docket_log_format::export::{FORMAT_VERSION, Filters, Header, Line, StoreFacts};
 use futures_util::{StreamExt, stream};
 
-use crate::operation::{Cursor, Download, Reading, Source};
+use crate::operation::{Cursor, Download, Pacer, Reading, Source};
 use crate::store::log::Entry;
 use crate::store::{Prover, Store, StoreError};
 
@@ -27,7 +27,7 @@ pub struct Plan {
 pub struct Exporter {
     reading: Reading,
     prover: Prover,
-    cursor: Cursor,
+    cursor: Pacer,
     /// The positions that were asked for. The record on either side is given without its content.
     asked: RangeInclusive<u64>,
     /// A record to end with once the cursor is through.
@@ -76,7 +76,7 @@ impl Exporter {
             store: Some(facts),
         };
         let exporter = Self {
-            cursor: Cursor::after(source, before, store)?,
+            cursor: Pacer::new(Cursor::after(source, before, store)?),
             reading,
             prover: Prover::default(),
             asked: before + 1..=last,
@@ -123,7 +123,7 @@ impl Exporter {
             if !self.unwritten.is_empty() {
                 return Ok(true);
             }
-            let found = self.cursor.step(store, *self.asked.end(), usize::MAX).await?;
+            let found = self.cursor.step(&self.reading.services, *self.asked.end()).await?;
             self.unwritten.extend(found.into_iter().map(|(_, entry)| entry));
             if self.unwritten.is_empty() && self.cursor.is_caught_up() {
                 let Some(closing) = self.closing.take().filter(|closing| *closing > self.written) else {

@@ -1,5 +1,6 @@
 //! A large file that takes its name only once it is whole and durable. Dropped before that, it leaves nothing.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::thread::{self, JoinHandle};
@@ -26,7 +27,7 @@ impl Draft {
         if self.unsynced >= SYNC_BYTES && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
             self.await_sync()?;
             let file = self.file.as_file().try_clone()?;
-            (self.syncing, self.unsynced) = (Some(thread::spawn(move || file.sync_data())), 0);
+            (self.syncing, self.unsynced) = (Some(thread::spawn(move || sync_and_forget(&file))), 0);
         }
         Ok(())
     }
@@ -40,4 +41,13 @@ impl Draft {
     fn await_sync(&mut self) -> io::Result<()> {
         self.syncing.take().map_or(Ok(()), |syncing| syncing.join().expect("a sync does not panic"))
     }
+}
+
+/// What is on the disk leaves the cache, where it would push out what the server needs.
+fn sync_and_forget(file: &File) -> io::Result<()> {
+    let _synced = std::num::NonZeroU64::new(file.metadata()?.len());
+    file.sync_data()?;
+    #[cfg(target_os = "linux")]
+    let _only_advice = rustix::fs::fadvise(file, 0, _synced, rustix::fs::Advice::DontNeed);
+    Ok(())
 }

@@ -67,7 +67,7 @@ impl Serve {
             tls.is_some() || self.behind_proxy || settings.behind_proxy,
         )?;
         let _flushes_the_log_lines = start_logging(global.json, log_level)?;
-        // Every stream is a descriptor. Where the limit cannot be raised, `accept` reports it.
+        // Every stream is a descriptor. Where the limit cannot be raised, fewer connections are let in.
         let descriptors = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
 

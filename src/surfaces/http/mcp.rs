@@ -27,10 +27,7 @@ impl Api {
         if head.headers.contains_key(header::ORIGIN) {
             return Err(Code::Forbidden.at("Origin", "no web page may call /mcp"));
         }
-        let pass = self
-            .pipeline
-            .let_in(&self.pipeline.waiting, &head.headers, most_bytes(&body, BODY_LIMIT))
-            .await?;
+        let pass = self.pipeline.let_in(None, &head.headers, most_bytes(&body, BODY_LIMIT)).await?;
         let body = read_up_to(&mut body, BODY_LIMIT, self.pipeline.stall).await?;
         // The request that it stands for takes places of its own.
         drop(pass);

@@ -17,6 +17,7 @@ use bytes::Bytes;
 use docket_contracts::{Code, Error};
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode, Uri, header};
 use percent_encoding::percent_decode_str;
 
@@ -69,6 +70,14 @@ impl Api {
         match self.take_cookie(request.headers_mut()) {
             Ok(()) => self.call(request).await,
             Err(error) => self.refuse(error),
+        }
+    }
+
+    async fn is_urgent(&self, request: &Parts) -> bool {
+        let mut headers = request.headers.clone();
+        match self.take_cookie(&mut headers).and_then(|()| self.route(&request.method, &request.uri)) {
+            Ok(target) => self.pipeline.is_urgent(target.entry, &headers).await,
+            Err(_) => false,
         }
     }
 

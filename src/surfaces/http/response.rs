@@ -1,15 +1,16 @@
 //! An answer as an HTTP response.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use docket_contracts::Error;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::StatusCode;
 use hyper::body::Frame;
 use hyper::header::{self, HeaderName, HeaderValue};
+use tokio::sync::Semaphore;
 
 use super::sse;
 use crate::operation::{Media, Payload};
@@ -18,9 +19,6 @@ use crate::pipeline::{Answer, Pass, Status, Success};
 pub type ResponseBody = Either<Full<Bytes>, UnsyncBoxBody<Bytes, Error>>;
 pub type Response = hyper::Response<ResponseBody>;
 
-/// hyper drops what it has not yet sent when a body fails, and the last of that says why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-
 /// Each by itself keeps a browser from running what someone stored.
 const NEVER_RUN: [(HeaderName, &str); 3] = [
     (header::CONTENT_DISPOSITION, "attachment"),
@@ -28,15 +26,15 @@ const NEVER_RUN: [(HeaderName, &str); 3] = [
     (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
 ];
 
-/// A body that keeps its pass until hyper has written it.
-struct Holding {
-    body: Vec<u8>,
-    _pass: Pass,
+/// Bytes that hold on to something until hyper has written them.
+struct Holding<Body, Held> {
+    body: Body,
+    _held: Held,
 }
 
-impl AsRef<[u8]> for Holding {
+impl<Body: AsRef<[u8]>, Held> AsRef<[u8]> for Holding<Body, Held> {
     fn as_ref(&self) -> &[u8] {
-        &self.body
+        self.body.as_ref()
     }
 }
 
@@ -60,20 +58,12 @@ pub(super) fn of(answer: Answer, is_repo: bool, epoch: u64) -> Response {
             whole(status, media.content_type(), body.into())
         }
         Ok(Success { media, payload: Payload::Whole(body), pass: Some(pass), .. }) => {
-            whole(status, media.content_type(), Bytes::from_owner(Holding { body, _pass: pass }))
+            whole(status, media.content_type(), Bytes::from_owner(Holding { body, _held: pass }))
         }
         Ok(Success { media, payload: Payload::Feed(feed), pass, .. }) => {
             streamed(media, sse::frames(feed).map(Ok), pass)
         }
-        Ok(Success { media, payload: Payload::Chunks(chunks), pass, .. }) => {
-            let flushed_before_failing = chunks.then(|chunk| async {
-                if chunk.is_err() {
-                    tokio::time::sleep(LAST_WORDS).await;
-                }
-                chunk
-            });
-            streamed(media, flushed_before_failing, pass)
-        }
+        Ok(Success { media, payload: Payload::Chunks(chunks), pass, .. }) => streamed(media, chunks, pass),
         Err(body) => refusal(status, body),
     };
     let headers = response.headers_mut();
@@ -107,10 +97,19 @@ fn streamed(
     chunks: impl Stream<Item = Result<Bytes, Error>> + Send + 'static,
     pass: Option<Pass>,
 ) -> Response {
-    let frames = chunks.map(move |chunk| {
-        let _held_while_sending = &pass;
-        chunk.map(Frame::data)
-    });
+    // hyper would ask for many chunks ahead, and hold them all for a reader that has stalled. It would also drop
+    // those at an error, and the last of them says why.
+    let frames = stream::unfold(
+        (Box::pin(chunks), Arc::new(Semaphore::new(1)), pass),
+        |(mut chunks, turns, pass)| async {
+            let turn = turns.clone().acquire_owned().await;
+            let frame = chunks
+                .next()
+                .await?
+                .map(|body| Frame::data(Bytes::from_owner(Holding { body, _held: turn })));
+            Some((frame, (chunks, turns, pass)))
+        },
+    );
     let body = Either::Right(StreamBody::new(frames).boxed_unsync());
     let mut response = with_body(StatusCode::OK, media.content_type(), "no-cache", body);
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));

@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use docket_contracts::Code;
 use futures_util::future::join_all;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -21,9 +24,12 @@ use tokio_util::either::Either;
 use super::{Api, Tls};
 use crate::settings::Limits;
 
-/// How many connections past the limit may be told so at once, and for how long each.
-const MOST_BEING_REFUSED: usize = 256;
-const REFUSING: Duration = Duration::from_secs(2);
+/// How many connections past the limit may be heard at once, and for how long each may be silent.
+const MOST_OVER_THE_LIMIT: usize = 256;
+const BRIEFLY: Duration = Duration::from_secs(1);
+
+/// File descriptors that connections leave to the store and to Git.
+const KEPT_DESCRIPTORS: u64 = 256;
 
 /// At shutdown, requests get `DRAIN` to finish, and readers that have stalled get `GRACE`.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -55,11 +61,13 @@ pub async fn serve(api: Arc<Api>, listeners: Vec<Listener>, limits: &Limits, sto
 }
 
 async fn accept(api: &Arc<Api>, listener: Listener, limits: &Limits, graceful: &GracefulShutdown) {
-    let most = limits.connections.get().min(Semaphore::MAX_PERMITS);
-    let (places, refusals) = (Arc::new(Semaphore::new(most)), Arc::new(Semaphore::new(MOST_BEING_REFUSED)));
+    let (most, most_over) = most_connections(limits);
+    let (places, over) = (Arc::new(Semaphore::new(most)), Arc::new(Semaphore::new(most_over)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.stall());
     loop {
+        // With none of these, connections wait in the kernel's queue, and none is dropped unheard.
+        let place_over = over.clone().acquire_owned().await;
         let socket = match listener.tcp.accept().await {
             Ok((socket, _)) => socket,
             Err(error) => {
@@ -80,12 +88,17 @@ async fn accept(api: &Arc<Api>, listener: Listener, limits: &Limits, graceful: &
                 drop(place);
             });
         } else {
-            api.pipeline.count_shed();
-            if let Ok(place) = refusals.clone().try_acquire_owned() {
-                tokio::spawn(async move { (timeout(REFUSING, refuse(&api, opening, most)).await, place) });
-            }
+            tokio::spawn(async move { (hear_briefly(&api, opening, most).await, place_over) });
         }
     }
+}
+
+/// Within the limit, and past it.
+fn most_connections(limits: &Limits) -> (usize, usize) {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let left = usize::try_from(descriptors - KEPT_DESCRIPTORS.min(descriptors / 2)).unwrap_or(usize::MAX);
+    let over = MOST_OVER_THE_LIMIT.min(left.div_ceil(4));
+    (limits.connections.get().min(left - over).min(Semaphore::MAX_PERMITS), over)
 }
 
 type Plain = Pin<Box<TimeoutWriter<TcpStream>>>;
@@ -106,11 +119,19 @@ async fn open(socket: TcpStream, tls: Option<Arc<Tls>>, stall: Duration) -> Opti
     }))
 }
 
-async fn refuse(api: &Api, opening: impl Future<Output = Option<Socket>>, limit: usize) {
-    let Some(socket) = opening.await else { return };
-    let full = Code::RateLimited
-        .because(format!("the server is at its limit of {limit} connections"))
-        .with("limit", limit);
-    let service = service_fn(|_| async { Ok::<_, Infallible>(api.refuse(full.clone())) });
-    let _ = http1::Builder::new().keep_alive(false).serve_connection(socket, service).await;
+/// Takes one request, and refuses it unless it is urgent.
+async fn hear_briefly(api: &Arc<Api>, opening: impl Future<Output = Option<Socket>>, limit: usize) {
+    let Ok(Some(socket)) = timeout(BRIEFLY, opening).await else { return };
+    let service = service_fn(|request: Request<Incoming>| async move {
+        let (head, body) = request.into_parts();
+        if api.is_urgent(&head).await {
+            return Ok::<_, Infallible>(api.handle(Request::from_parts(head, body)).await);
+        }
+        api.pipeline.count_shed();
+        let full = Code::RateLimited.because(format!("the server is at its limit of {limit} connections"));
+        Ok(api.refuse(full.with("limit", limit)))
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(BRIEFLY).keep_alive(false);
+    let _ = timeout(DRAIN, http.serve_connection(socket, service)).await;
 }

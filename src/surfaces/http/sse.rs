@@ -1,6 +1,5 @@
 //! A feed as server-sent events. Only events have an `id:`; all else is a comment.
 
-use std::io::Write;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -30,15 +29,18 @@ pub(super) fn frames(feed: Box<Feed>) -> impl Stream<Item = Bytes> + Send {
 }
 
 fn frame(id: u64, json: &[u8], out: &mut Vec<u8>) {
-    write!(out, "id: {id}\ndata: ").expect("a vector takes any write");
+    [b"id: ", itoa::Buffer::new().format(id).as_bytes(), b"\ndata: "]
+        .iter()
+        .for_each(|it| out.extend_from_slice(it));
     let mut done = 0;
     // SSE allows these three as they are, but many clients split lines at them.
-    for last in memchr::memchr3_iter(0x85, 0xa8, 0xa9, json) {
+    for first in memchr::memchr2_iter(0xc2, 0xe2, json) {
         let escapes = [("\u{85}", r"\u0085"), ("\u{2028}", r"\u2028"), ("\u{2029}", r"\u2029")];
-        if let Some((raw, escape)) = escapes.iter().find(|(raw, _)| json[..=last].ends_with(raw.as_bytes())) {
-            out.extend_from_slice(&json[done..last + 1 - raw.len()]);
+        if let Some((raw, escape)) = escapes.iter().find(|(raw, _)| json[first..].starts_with(raw.as_bytes()))
+        {
+            out.extend_from_slice(&json[done..first]);
             out.extend_from_slice(escape.as_bytes());
-            done = last + 1;
+            done = first + raw.len();
         }
     }
     out.extend_from_slice(&json[done..]);
