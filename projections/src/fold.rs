@@ -32,7 +32,7 @@ pub struct Stamp<'a> {
 
 impl Stamp<'_> {
     pub(crate) fn owner(&self) -> Result<&Identity, ViewError> {
-        self.identity.ok_or_else(|| ViewError("the record has no identity".into()))
+        self.identity.ok_or_else(|| ViewError::Unusable("the record has no identity".into()))
     }
 }
 

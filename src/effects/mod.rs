@@ -24,14 +24,7 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
                 pipeline.record_tally();
                 let _tried_again_later = access::recovery::grant(pipeline.store()).await;
             }
-            pipeline.services.reserve.look();
-            let mut sweep = Sweep::default();
-            in_turns(pipeline, |transaction| {
-                Ok(autonomy::approvals::expire_due(transaction)?
-                    || memory::rules::expire_due(transaction)?
-                    || sweep.step(transaction)?)
-            })
-            .await;
+            follow_the_clock(pipeline).await;
         }
     };
     tokio::select! {
@@ -41,8 +34,18 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
     pipeline.record_tally();
 }
 
-/// Takes short turns, so that a backlog after a long stop holds no request up. A failure is left for the next tick.
-async fn in_turns(pipeline: &Pipeline, mut step: impl FnMut(&mut Transaction) -> Result<bool, Error>) {
+/// Records what has come due. It takes short turns, so that a backlog after a long stop holds no request up. A failure
+/// is left for the next time.
+pub async fn follow_the_clock(pipeline: &Pipeline) {
+    pipeline.services.reserve.look();
+    let mut sweep = Sweep::default();
+    let mut step = |transaction: &mut Transaction| {
+        Ok::<_, Error>(
+            autonomy::approvals::expire_due(transaction)?
+                || memory::rules::expire_due(transaction)?
+                || sweep.step(transaction)?,
+        )
+    };
     while let Ok((more, commit)) = pipeline.store().decide(&mut step)
         && more
         && commit.durable().await.is_ok()

@@ -133,7 +133,9 @@ impl Cursor {
     ) -> Result<(Vec<Entry>, Option<u64>), StoreError> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for _ in 0..MOST_STEPS {
-            for (_, entry) in self.step(store, until, (limit - entries.len(), STEP_BYTES)).await? {
+            for (_, entry) in
+                self.step(store, until, ((limit - entries.len()).min(STEP_RECORDS), STEP_BYTES)).await?
+            {
                 bytes += entry.size();
                 entries.push(entry);
             }
@@ -152,7 +154,6 @@ impl Cursor {
         until: u64,
         (most, bytes): (usize, usize),
     ) -> Result<Vec<(u64, Entry)>, StoreError> {
-        let most = most.min(STEP_RECORDS);
         // One more than is wanted shows whether there is more.
         let (count, goes_back) = (most as u64 + 1, self.order == Order::Descending);
         let wanted = if goes_back {

@@ -45,7 +45,7 @@ impl Decision<'_, '_> {
             return Err(Code::Conflict.at("idempotency_key", "it was already used with another payload"));
         }
         self.content_key = first.content_key.or(self.content_key);
-        Ok(Some(serde_json::from_str(&first.result).map_err(|error| ViewError(error.to_string()))?))
+        Ok(Some(serde_json::from_str(&first.result).map_err(|error| ViewError::Unusable(error.to_string()))?))
     }
 
     /// Uses up the ticket's key.

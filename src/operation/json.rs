@@ -10,6 +10,8 @@ use jiter::{Jiter, JiterError, Peek};
 use serde::de::DeserializeOwned;
 
 const MAX_DEPTH: usize = 64;
+/// A value takes some 30 times its two bytes in memory. Only an artifact's body has room for more than this.
+const MAX_VALUES: usize = 2 << 20;
 
 pub type Member<'a> = (Cow<'a, str>, Json<'a>);
 
@@ -27,7 +29,7 @@ pub enum Json<'a> {
 
 impl<'a> Json<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Error> {
-        let mut parser = Parser { text, jiter: Jiter::new(text.as_bytes()) };
+        let mut parser = Parser { text, jiter: Jiter::new(text.as_bytes()), values: 0 };
         parser.document().map_err(|flaw| match flaw {
             Flaw::Syntax(JiterError { error_type: JsonError(UnexpectedEndOfHexEscape | LoneLeadingSurrogateInHexEscape), index }) => {
                 let at = parser.jiter.error_position(index);
@@ -39,6 +41,7 @@ impl<'a> Json<'a> {
             Flaw::TooDeep => Code::Invalid
                 .because(format!("the body is nested deeper than the limit of {MAX_DEPTH}"))
                 .with("limit", MAX_DEPTH),
+            Flaw::TooMany => Code::TooLarge.because(format!("the body has more than the limit of {MAX_VALUES} values")).with("limit", MAX_VALUES),
             Flaw::Repeated(key) => Code::Invalid.at(&key, "the key is given twice in one object"),
         })
     }
@@ -163,6 +166,7 @@ fn write_each<T>(
 enum Flaw {
     Syntax(JiterError),
     TooDeep,
+    TooMany,
     Repeated(String),
 }
 
@@ -175,6 +179,7 @@ impl From<JiterError> for Flaw {
 struct Parser<'a> {
     text: &'a str,
     jiter: Jiter<'a>,
+    values: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -186,7 +191,9 @@ impl<'a> Parser<'a> {
     }
 
     fn value(&mut self, peek: Peek, depth_left: usize) -> Result<Json<'a>, Flaw> {
+        self.values += 1;
         Ok(match peek {
+            _ if self.values > MAX_VALUES => return Err(Flaw::TooMany),
             Peek::Null => self.jiter.known_null().map(|()| Json::Null)?,
             Peek::True | Peek::False => Json::Bool(self.jiter.known_bool(peek)?),
             Peek::String => Json::String(within(self.text, self.jiter.known_str()?)),

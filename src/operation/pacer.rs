@@ -14,7 +14,7 @@ use crate::store::log::Entry;
 
 pub const FAST_LANES: usize = 16;
 const SHORT_STEP: (usize, usize) = (64, 8 << 10);
-const LONG_STEP: (usize, usize) = (usize::MAX, 2 * STEP_BYTES);
+const LONG_STEP: (usize, usize) = (2048, 6 * STEP_BYTES);
 
 type Found = Result<Vec<(u64, Entry)>, StoreError>;
 

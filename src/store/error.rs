@@ -49,8 +49,11 @@ impl StoreError {
 }
 
 impl From<ViewError> for StoreError {
-    fn from(ViewError(cause): ViewError) -> Self {
-        Self::Views(cause)
+    fn from(error: ViewError) -> Self {
+        match error {
+            ViewError::Unusable(cause) => Self::Views(cause),
+            ViewError::Disk(cause) => Self::file(Path::new("views"), cause),
+        }
     }
 }
 
@@ -62,7 +65,7 @@ impl From<StoreError> for Error {
                 tracing::error!(position, "a stored record is damaged");
                 Code::Internal.because(message).with("position", position)
             }
-            StoreError::Views(cause) => ViewError(cause).into(),
+            StoreError::Views(cause) => ViewError::Unusable(cause).into(),
             StoreError::Diverged(_) | StoreError::KeyLost(_) => Code::Internal.because(message),
             StoreError::Replaying => Code::Conflict.because(message),
             StoreError::Unavailable | StoreError::OutcomeUnknown => Code::Unavailable.because(message),
@@ -93,4 +96,13 @@ impl<T, E: ToString> AtPath<T> for Result<T, E> {
 pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, redb::Error>) -> Result<T, redb::Error> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(redb::Error::Corrupted("a page is malformed".into())))
+}
+
+/// Whether it is the disk that failed, and not what is stored on it that is wrong.
+pub(super) fn is_the_disks(error: &redb::Error) -> bool {
+    use std::io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+    match error {
+        redb::Error::Io(cause) => !matches!(cause.kind(), InvalidData | NotFound | UnexpectedEof),
+        other => matches!(other, redb::Error::PreviousIo),
+    }
 }

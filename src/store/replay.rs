@@ -87,9 +87,7 @@ impl Store {
             self.commit(state.take_batch()).inspect_err(|error| state.fail(error))?;
             rebuilt.catch_up(source, state.head.position)?;
             self.notary.keep(&rebuilt.covered.tree)?;
-            let renamed =
-                self.folder.disk.rename_durably(&scratch_path(&self.folder), &live_path(&self.folder));
-            renamed.inspect_err(|error| state.fail(error))?;
+            rebuilt.file.rename(live_path(&self.folder)).inspect_err(|error| state.fail(error))?;
             state.head = rebuilt.covered.head;
             (std::mem::replace(&mut state.views, rebuilt.views), file.replace(rebuilt.file))
         };

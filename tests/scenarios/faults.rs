@@ -12,6 +12,7 @@ use docket_contracts::log::Family;
 use docket_projections::views::{ViewError, ViewsMut};
 use docket_projections::{Stamp, conversations};
 
+use crate::autonomy::Call;
 use crate::support::embedded::Embedded;
 use crate::support::*;
 
@@ -136,6 +137,36 @@ fn a_clock_that_goes_back_does_not_take_the_records_with_it() {
     server.pass_seconds(-3600);
     let second = server.alice().say("c1", "an hour ago");
     assert!(second["at"].as_str() >= first["at"].as_str() && second["id"].as_str() > first["id"].as_str());
+    site.docket("verify").ok();
+}
+
+#[test]
+fn a_clock_that_jumps_revives_no_approval_and_new_ones_expire_on_time_once_it_is_corrected() {
+    const TEN_YEARS: i64 = 315_360_000;
+    let site = Site::new();
+    let mut server = Embedded::at_noon(&site);
+    server.controls.timers_are_off.store(true, SeqCst);
+    server = server.restart(&site);
+    let [approved, pending, later] = ["a", "b", "c"].map(|command| Call::external("r1", command));
+    server.alice().approve(&approved, "once");
+    let approval = server.alice().ask(&pending);
+
+    server.pass_seconds(TEN_YEARS);
+    assert_eq!(server.alice().get(&approval).expect(200)["status"], "expired");
+    assert_ne!(server.worker().gate(&approved), "approved");
+    server.pass_seconds(-TEN_YEARS);
+    server = server.restart(&site);
+    server.alice().choose(&approval, "once").expect(409);
+    assert_ne!(server.worker().gate(&approved), "approved");
+
+    let approval = server.alice().ask(&later);
+    let status_after = |seconds| {
+        server.pass_seconds(seconds);
+        server.alice().get(&approval).expect(200)["status"].clone()
+    };
+    assert_eq!([899, 1].map(status_after), ["pending", "expired"]);
+    let records = server.records("");
+    assert!(records.is_sorted_by_key(|record| record["at"].as_str()));
     site.docket("verify").ok();
 }
 

@@ -5,12 +5,12 @@ use std::net::TcpStream;
 
 use crate::support::*;
 
-fn gauge(server: &Server, name: &str) -> u64 {
+pub fn gauge(server: &Server, name: &str) -> u64 {
     let metrics = server.stranger().get("/metrics").text;
     metrics.lines().find_map(|line| line.strip_prefix(&format!("docket_{name} "))).unwrap().parse().unwrap()
 }
 
-fn begin(server: &Server, head: String) -> TcpStream {
+pub fn begin(server: &Server, head: String) -> TcpStream {
     let mut socket = TcpStream::connect(server.address()).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket.write_all(head.as_bytes()).unwrap();

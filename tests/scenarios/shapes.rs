@@ -74,7 +74,7 @@ fn autonomy() {
         stored::records(&site).into_iter().filter(|record| record.position > 3 && record.family != "audit");
     let data = records.map(|record| {
         let record = docket_log_format::Record::parse(record.line.as_bytes()).unwrap();
-        format!("{} {}\n", record.kind, record.data)
+        format!("{} {}\n", record.kind, record.data.get())
     });
     steady().bind(|| insta::assert_snapshot!(transcript + &data.collect::<String>()));
 }

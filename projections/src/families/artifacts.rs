@@ -59,7 +59,7 @@ impl Event for BytesStored {
     const TYPE: &str = "artifact.bytes_stored";
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
-        let key = stamp.content_key.ok_or_else(|| ViewError("the record has no content".into()))?;
+        let key = stamp.content_key.ok_or_else(|| ViewError::Unusable("the record has no content".into()))?;
         versions(stamp.owner()?, &self.artifact_id).row(self.version).put(views, &(stamp.position, key))?;
         blob(key).put(views, &stamp.position)
     }

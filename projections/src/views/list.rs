@@ -82,7 +82,7 @@ fn numbers(row: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 fn torn() -> ViewError {
-    ViewError("a list is torn".into())
+    ViewError::Unusable("a list is torn".into())
 }
 
 #[cfg(test)]

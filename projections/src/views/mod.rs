@@ -50,12 +50,24 @@ pub trait ViewsMut: Views {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the views are unusable: {0}")]
-pub struct ViewError(pub String);
+pub enum ViewError {
+    #[error("the views are unusable: {0}")]
+    Unusable(String),
+    /// They may be sound all the same.
+    #[error("the disk failed under the views: {0}")]
+    Disk(String),
+}
 
 impl From<ViewError> for Error {
     fn from(error: ViewError) -> Self {
-        Code::Internal.because(format!("{error}; they can be rebuilt from the log"))
+        match error {
+            ViewError::Unusable(_) => {
+                Code::Internal.because(format!("{error}; they can be rebuilt from the log"))
+            }
+            ViewError::Disk(_) => {
+                Code::Unavailable.because("the server's disk failed; retry with the same key")
+            }
+        }
     }
 }
 

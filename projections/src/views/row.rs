@@ -22,7 +22,7 @@ impl<Value: Serialize + DeserializeOwned> Row<Value> {
 
     /// The value, where another view says that there is one.
     pub fn require(&self, views: &dyn Views) -> Result<Value, ViewError> {
-        self.get(views)?.ok_or_else(|| ViewError("a row is missing".into()))
+        self.get(views)?.ok_or_else(|| ViewError::Unusable("a row is missing".into()))
     }
 
     pub(crate) fn put(&self, views: &mut dyn ViewsMut, value: &Value) -> Result<(), ViewError> {
@@ -100,11 +100,11 @@ impl<Value: Serialize + DeserializeOwned> Rows<Value> {
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>, ViewError> {
-    postcard::to_io(value, Vec::with_capacity(256)).map_err(|error| ViewError(error.to_string()))
+    postcard::to_io(value, Vec::with_capacity(256)).map_err(|error| ViewError::Unusable(error.to_string()))
 }
 
 fn decode<Value: DeserializeOwned>(bytes: &[u8]) -> Result<Value, ViewError> {
-    postcard::from_bytes(bytes).map_err(|error| ViewError(error.to_string()))
+    postcard::from_bytes(bytes).map_err(|error| ViewError::Unusable(error.to_string()))
 }
 
 /// For a field of a value whose type postcard cannot take.

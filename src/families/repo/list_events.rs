@@ -83,7 +83,10 @@ const RENDER: Render = Render::With(|_, entry, out| {
     write!(
         out,
         r#"{{"api_version":"0.1","seq":{},"type":"{}","at":"{}","actor":{},"correlation_id":"#,
-        record.seq, record.kind, record.at, record.actor.get()
+        record.seq,
+        record.kind,
+        record.at,
+        record.actor.get()
     )
     .expect("a vector takes any write");
     write_string(&record.correlation_id, out);

@@ -76,8 +76,9 @@ impl Weighter<u64, Bytes> for BySize {
 /// Finds records by position. It keeps each family's last row, so neighbours cost no lookup.
 pub struct Reader<'a> {
     families: Vec<FamilyReader>,
-    /// None for a read of records that stand side by side. It needs each row once and whole, so they share its memory.
-    unpacked: Option<&'a Unpacked>,
+    unpacked: &'a Unpacked,
+    /// For records that stand side by side: they share their rows' memory, since they need nearly all of it.
+    pub shares: bool,
 }
 
 struct FamilyReader {
@@ -109,19 +110,19 @@ impl<'a> Reader<'a> {
     pub fn new(
         segment: &impl ReadableDatabase,
         family: Option<&str>,
-        unpacked: Option<&'a Unpacked>,
+        unpacked: &'a Unpacked,
     ) -> Result<Self, redb::Error> {
         let tables = tables(&segment.begin_read()?, family)?.into_iter();
         let families =
             tables.map(|table| FamilyReader { table, covers: None, row: Row::None, passed: (0, 0) });
-        Ok(Self { families: families.collect(), unpacked })
+        Ok(Self { families: families.collect(), unpacked, shares: false })
     }
 
     /// The record at `position`, if it is there and its checksum holds.
     pub fn find(&mut self, position: u64) -> Result<Option<Entry>, redb::Error> {
         for family in &mut self.families {
             family.load(position, self.unpacked)?;
-            if let Some(entry) = family.next_at(position, self.unpacked.is_none()) {
+            if let Some(entry) = family.next_at(position, self.shares) {
                 return Ok(Some(entry));
             }
         }
@@ -135,7 +136,7 @@ impl<'a> Reader<'a> {
 }
 
 impl FamilyReader {
-    fn load(&mut self, position: u64, unpacked: Option<&Unpacked>) -> Result<(), redb::Error> {
+    fn load(&mut self, position: u64, unpacked: &Unpacked) -> Result<(), redb::Error> {
         if self.covers.as_ref().is_some_and(|covers| covers.contains(&position)) {
             return Ok(());
         }
@@ -145,7 +146,7 @@ impl FamilyReader {
             None => Row::None,
             Some((_, row)) if row::is_compressed(row.value()) => {
                 let unpack = || Ok::<_, redb::Error>(row::unpacked(row.value()).into_owned().into());
-                Row::Unpacked(unpacked.map_or_else(unpack, |kept| kept.get_or_insert_with(&last, unpack))?)
+                Row::Unpacked(unpacked.get_or_insert_with(&last, unpack)?)
             }
             Some((_, row)) => Row::Plain(row),
         };

@@ -15,7 +15,7 @@ use redb::{Database, ReadOnlyDatabase};
 use super::segment::{self, BySize, Reader, Unpacked};
 use super::{Entry, Filed, Log, PackedSegment, row};
 use crate::store::backend::Backend;
-use crate::store::error::{AtPath, guarded};
+use crate::store::error::{AtPath, guarded, is_the_disks};
 use crate::store::{Disk, Folder, Opening, StoreError};
 
 const ACTIVE_CACHE_BYTES: usize = 4 << 20;
@@ -145,18 +145,19 @@ impl RedbLog {
         let absent = || redb::Error::Corrupted("it is missing or fails its checksum".into());
         let segment_of = |position: &u64| firsts.partition_point(|first| first <= position);
         for run in positions.chunk_by(|a, b| segment_of(a) == segment_of(b)) {
-            let is_a_stretch =
-                run.len() >= LEAST_STRETCH && run[0].abs_diff(run[run.len() - 1]) < run.len() as u64;
-            let unpacked = (!is_a_stretch).then_some(&self.unpacked);
             let closed;
             let mut reader = match (segment_of(&run[0]), active) {
                 (0, _) => return Err(absent()),
-                (count, Some(active)) if count == firsts.len() => Reader::new(active, family, unpacked)?,
+                (count, Some(active)) if count == firsts.len() => {
+                    Reader::new(active, family, &self.unpacked)?
+                }
                 (count, _) => {
                     closed = self.closed_segment(firsts[count - 1])?;
-                    Reader::new(&*closed, family, unpacked)?
+                    Reader::new(&*closed, family, &self.unpacked)?
                 }
             };
+            reader.shares =
+                run.len() >= LEAST_STRETCH && run[0].abs_diff(run[run.len() - 1]) < run.len() as u64;
             for position in run {
                 let entry = reader.find(*position)?.ok_or_else(absent)?;
                 budget = budget.saturating_sub(entry.size());
@@ -176,6 +177,8 @@ impl Log for RedbLog {
         let mut segments = self.segments.write();
         // redb refuses all work after an I/O error until it is opened again.
         *segments = None;
+        // The newest segment may have been given its name, and the process have ended before that was durable.
+        self.disk.sync_folder(&self.folder).at(&self.folder)?;
         let firsts = self.list()?;
         let Some(&first) = firsts.last() else {
             *segments = Some(self.begin_segment(firsts, 1)?);
@@ -224,10 +227,7 @@ impl Log for RedbLog {
         match guarded(|| self.read_into(segments, (family, positions, budget), &mut found)) {
             Ok(()) => Ok(found),
             Err(redb::Error::Corrupted(cause)) => Err(StoreError::damaged(positions[found.len()], cause)),
-            Err(redb::Error::Io(cause)) if is_damage(&cause) => {
-                Err(StoreError::damaged(positions[found.len()], cause))
-            }
-            Err(error @ (redb::Error::Io(_) | redb::Error::PreviousIo)) => Err(failed(error)),
+            Err(error) if is_the_disks(&error) => Err(failed(error)),
             Err(error) => Err(StoreError::damaged(positions[found.len()], error)),
         }
     }
@@ -262,11 +262,6 @@ impl Log for RedbLog {
         *self.segments.write() = None;
         self.closed.clear();
     }
-}
-
-fn is_damage(error: &std::io::Error) -> bool {
-    use std::io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
-    matches!(error.kind(), InvalidData | NotFound | UnexpectedEof)
 }
 
 fn failed(error: redb::Error) -> StoreError {

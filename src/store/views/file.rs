@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -19,7 +19,7 @@ use super::block::{self, Row};
 use super::checksum::{checked, sealed};
 use super::runs::{Directory, Runs};
 use crate::store::backend::Backend;
-use crate::store::error::{AtPath, guarded};
+use crate::store::error::{AtPath, guarded, is_the_disks};
 use crate::store::{Disk, DiskFile, Opening, StoreError};
 
 /// Those of the spaces that can be scanned.
@@ -42,6 +42,8 @@ impl Covered {
 }
 
 pub struct ViewFile {
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
     database: Database,
     directory: Mutex<Directory>,
     alarm: Alarm,
@@ -55,7 +57,7 @@ impl Alarm {
     fn guard<T>(&self, work: impl FnOnce() -> Result<T, redb::Error>) -> Result<T, ViewError> {
         guarded(work).map_err(|error| {
             self.0.fetch_or(matches!(error, redb::Error::Corrupted(_)), Ordering::Relaxed);
-            ViewError(error.to_string())
+            classified(error)
         })
     }
 }
@@ -65,26 +67,40 @@ impl ViewFile {
     pub fn create(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self, StoreError> {
         path.parent().map_or(Ok(()), |folder| disk.make_folder(folder)).at(path)?;
         disk.discard(path)?;
-        let views = Self::from_file(disk.open(path, Opening::Any).at(path)?, |_| Ok(Directory::default()))?;
+        let views = Self::from_file((disk, path), disk.open(path, Opening::Any).at(path)?, |_| {
+            Ok(Directory::default())
+        })?;
         views.write(std::iter::empty(), &Covered::default())?;
         Ok(views)
     }
 
     pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self, StoreError> {
         let file = disk.open(path, Opening::Existing).map_err(unusable)?;
-        Self::from_file(file, |database| Directory::read(&database.begin_read()?))
+        Self::from_file((disk, path), file, |database| Directory::read(&database.begin_read()?))
     }
 
     fn from_file(
+        (disk, path): (&Arc<dyn Disk>, &Path),
         file: Box<dyn DiskFile>,
         directory: impl FnOnce(&Database) -> Result<Directory, redb::Error>,
     ) -> Result<Self, StoreError> {
         let open = || {
             let database =
                 Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(Backend::plain(file))?;
-            Ok(Self { directory: directory(&database)?.into(), database, alarm: Alarm::default() })
+            let (disk, path) = (disk.clone(), path.into());
+            Ok(Self {
+                disk,
+                path,
+                directory: directory(&database)?.into(),
+                database,
+                alarm: Alarm::default(),
+            })
         };
-        guarded(open).map_err(unusable)
+        Ok(guarded(open).map_err(classified)?)
+    }
+
+    pub fn rename(&mut self, path: PathBuf) -> Result<(), StoreError> {
+        self.disk.rename_durably(&self.path, &path).map(|()| self.path = path)
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -128,7 +144,8 @@ impl ViewFile {
             transaction.commit()?;
             Ok(directory)
         };
-        *self.directory.lock() = self.alarm.guard(write)?;
+        *self.directory.lock() =
+            self.alarm.guard(write).inspect_err(|_| drop(self.disk.forget_cached(&self.path)))?;
         self.snapshot()
     }
 
@@ -142,7 +159,7 @@ impl ViewFile {
                 covered,
             ))
         };
-        let (rows, runs, covered) = guarded(read).map_err(unusable)?;
+        let (rows, runs, covered) = guarded(read).map_err(classified)?;
         let covered = covered.ok_or_else(|| unusable("another version built them"))?;
         Ok(Snapshot {
             rows,
@@ -186,7 +203,7 @@ impl Snapshot {
             }
             Ok(hex::encode(hasher.finalize()))
         };
-        guarded(hash_all).map_err(unusable)
+        Ok(guarded(hash_all).map_err(classified)?)
     }
 }
 
@@ -207,6 +224,14 @@ impl Views for Snapshot {
             });
             rows.collect()
         })
+    }
+}
+
+fn classified(error: redb::Error) -> ViewError {
+    if is_the_disks(&error) {
+        ViewError::Disk(error.to_string())
+    } else {
+        ViewError::Unusable(error.to_string())
     }
 }
 

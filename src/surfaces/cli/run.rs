@@ -168,7 +168,10 @@ impl Supervisor<'_> {
                 .env_remove("DOCKET_URL")
                 .env("DOCKET_DATA", std::path::absolute(self.global.folder().path())?);
         }
-        command.args(&words[1..]).envs(given.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        command
+            .env_remove("DOCKET_LOG")
+            .args(&words[1..])
+            .envs(given.into_iter().filter_map(|(name, value)| Some((name, value?))));
         Ok(command)
     }
 

@@ -87,7 +87,7 @@ impl Checkout {
         Ran::of(self.command().args(arguments.split_whitespace())).ok().trim_end().to_owned()
     }
 
-    fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
+    pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
         fs::create_dir_all(self.0.join(path).parent().unwrap()).unwrap();
         fs::write(self.0.join(path), bytes).unwrap();
         self
@@ -101,7 +101,7 @@ impl Checkout {
         Ran::of(self.command().args(["cat-file", "blob", &format!("{revision}:{path}")])).ok()
     }
 
-    fn commit(&self) -> String {
+    pub fn commit(&self) -> String {
         self.git("add -A");
         self.git("commit -q -m by-hand");
         self.head()

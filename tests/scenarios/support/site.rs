@@ -96,12 +96,18 @@ impl Site {
 pub struct Server {
     child: Child,
     pub url: String,
-    keys: PathBuf,
+    pub keys: PathBuf,
 }
 
 impl Server {
     pub fn address(&self) -> &str {
         self.url.trim_start_matches("http://")
+    }
+
+    /// For one that has mounts of its own.
+    pub fn seen_from_inside(mut self) -> Self {
+        self.keys = format!("/proc/{}/root{}", self.child.id(), self.keys.display()).into();
+        self
     }
 
     pub fn key(&self, name: &str) -> String {

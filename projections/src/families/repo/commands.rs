@@ -61,7 +61,7 @@ fn store(
         listed(old, Some(old.report.command.state)).iter().for_each(|row| row.remove(views));
         in_queue(old).remove(views);
     }
-    let new = new(old).ok_or_else(|| ViewError(format!("the command {id} was never accepted")))?;
+    let new = new(old).ok_or_else(|| ViewError::Unusable(format!("the command {id} was never accepted")))?;
     let state = new.report.command.state;
     [None, Some(state)]
         .into_iter()
