@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use docket_contracts::Error;
-use docket_contracts::access::NewKey;
-use docket_contracts::identity::Trust;
+use anyhow::{Context, ensure};
 
-use crate::families::access;
-use crate::operation::system_author;
+use crate::families::access::founding;
 use crate::pipeline::{Catalog, Pipeline};
 use crate::settings::{Settings, TEMPLATE};
-use crate::store::{Folder, Lock, Manifest, Random, Store, StoreError, Surroundings, Workers, write_durably};
+use crate::store::postgres::{DatabaseUrl, Postgres};
+use crate::store::{
+    Folder, Lock, Manifest, Random, Store, StoreError, Surroundings, Workers, new_log_key, write_durably,
+};
 
 /// Dropping it closes the store and then frees the folder.
 pub struct Instance {
@@ -20,10 +20,13 @@ pub struct Instance {
 }
 
 impl Instance {
-    /// Opens the store in `folder`, or founds one there.
+    /// Opens the store in `folder`, or founds one there. With a database in the settings, the folder is a node.
     pub fn open(folder: &Folder, settings: &Settings) -> anyhow::Result<Self> {
         let surroundings = || Surroundings::in_folder(folder, settings.segment_bytes.get());
-        Self::open_with(folder, settings, Catalog::standard(), surroundings)
+        match &settings.log {
+            Some(url) => Self::join(folder, settings, url),
+            None => Self::open_with(folder, settings, Catalog::standard(), surroundings),
+        }
     }
 
     pub fn open_with(
@@ -32,44 +35,66 @@ impl Instance {
         catalog: Catalog,
         surroundings: impl FnOnce() -> Result<Surroundings, StoreError>,
     ) -> anyhow::Result<Self> {
-        // Read before the lock is taken too, so that a store that is too new stays untouched.
-        if Manifest::read(folder)?.is_none() {
-            folder.create()?;
-        }
-        let lock = folder.lock()?;
-        let existing = Manifest::read(folder)?;
+        let (lock, existing) = take(folder)?;
+        ensure!(
+            existing.as_ref().is_none_or(|it| it.node.is_none()),
+            "{} is a node of a store in PostgreSQL; name that with --log or DOCKET_LOG",
+            folder.path().display()
+        );
         let is_new = existing.is_none();
-        let manifest = existing.map_or_else(|| Manifest::draft(folder, &Random::system()), Ok)?;
+        let manifest =
+            existing.map_or_else(|| Manifest::draft(folder, &new_log_key(&Random::system())), Ok)?;
         let (store, workers) = Store::open(folder, manifest, surroundings()?)?;
         if is_new {
-            found(folder, &store)?;
+            founding::issue_first_keys(&store)?;
+            publish(folder, store.manifest())?;
         }
         Ok(Self { pipeline: Arc::new(Pipeline::new(store, catalog, settings)?), _workers: workers, lock })
     }
+
+    fn join(folder: &Folder, settings: &Settings, url: &DatabaseUrl) -> anyhow::Result<Self> {
+        let (database, path) = (Postgres::at(url, settings.advertise.clone())?, folder.path().display());
+        let (lock, existing) = take(folder)?;
+        ensure!(
+            existing.as_ref().is_none_or(|it| it.node.is_some()),
+            "{path} holds a store of its own; `docket restore --log` moves one into PostgreSQL"
+        );
+        let (shared, key) = database.store(existing.is_none())?;
+        let manifest = match existing {
+            Some(own) => own,
+            None => {
+                let own = shared.clone().for_a_node();
+                Manifest::draft(folder, &key).and_then(|_| publish(folder, &own)).map(|()| own)?
+            }
+        };
+        ensure!(
+            manifest.origin == shared.origin,
+            "{path} is a node of {}, and the database holds {}; a new node needs an empty folder",
+            manifest.origin,
+            shared.origin
+        );
+        let (store, workers) =
+            Store::open(folder, manifest, database.surroundings()).context("this node cannot join")?;
+        founding::issue_first_keys(&store)?;
+        Ok(Self {
+            pipeline: Arc::new(Pipeline::new(store, Catalog::standard(), settings)?),
+            _workers: workers,
+            lock,
+        })
+    }
 }
 
-/// Gives a new store its first three keys and its settings.
-fn found(folder: &Folder, store: &Store) -> anyhow::Result<()> {
-    let named = |name: &str| NewKey::named(name.parse().expect("the name is an id"));
-    let keys = [
-        access::operator(),
-        NewKey { trust: Some(Trust::Router), ..named("router") },
-        NewKey { trust: Some(Trust::Worker), ..named("worker") },
-    ];
-    let author = system_author(store.new_uuid(), None);
-    let (issued, commit) = store.decide(|transaction| {
-        keys.into_iter()
-            .map(|key| access::issue(transaction, &author, key))
-            .collect::<Result<Vec<_>, Error>>()
-    })?;
-    store.commit_queued();
-    pollster::block_on(commit.durable())?;
-    for key in issued {
-        let secret = key.secret.expect("a new key has its secret");
-        folder.disk.write_durably(&folder.bearer_key(&key.record.name), format!("{secret}\n").as_bytes())?;
+fn take(folder: &Folder) -> Result<(Lock, Option<Manifest>), StoreError> {
+    // Read before the lock is taken too, so that a store that is too new stays untouched.
+    if Manifest::read(folder)?.is_none() {
+        folder.create()?;
     }
+    Ok((folder.lock()?, Manifest::read(folder)?))
+}
+
+fn publish(folder: &Folder, manifest: &Manifest) -> Result<(), StoreError> {
     if !folder.settings().exists() {
         write_durably(&folder.settings(), TEMPLATE.as_bytes())?;
     }
-    store.manifest().publish(folder).map_err(StoreError::into)
+    manifest.publish(folder)
 }

@@ -1,10 +1,10 @@
-//! The HTTP client that the command line and the policy port share.
+//! The HTTP client that the command line, the policy port and the nodes share.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::{Request, Response};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -13,12 +13,15 @@ use hyper_util::rt::TokioExecutor;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub enum HttpClient {
-    Plain(Client<HttpConnector, Full<Bytes>>),
-    Tls(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
+pub enum HttpClient<B = Full<Bytes>> {
+    Plain(Client<HttpConnector, B>),
+    Tls(Client<HttpsConnector<HttpConnector>, B>),
 }
 
-impl HttpClient {
+impl<B> HttpClient<B>
+where
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Unpin + Send + 'static,
+{
     /// Only for `https` does it load the system's certificates, which takes longer than a whole command.
     pub fn to(url: &str) -> anyhow::Result<Self> {
         let (mut tcp, builder) = (HttpConnector::new(), Client::builder(TokioExecutor::new()));
@@ -34,7 +37,7 @@ impl HttpClient {
         Ok(Self::Tls(builder.build(tls.https_only().enable_http1().wrap_connector(tcp))))
     }
 
-    pub async fn send(&self, request: Request<Full<Bytes>>) -> anyhow::Result<Response<Incoming>> {
+    pub async fn send(&self, request: Request<B>) -> anyhow::Result<Response<Incoming>> {
         Ok(match self {
             Self::Plain(client) => client.request(request).await?,
             Self::Tls(client) => client.request(request).await?,

@@ -11,6 +11,7 @@ use docket_contracts::cards::Cards;
 use serde::Deserialize;
 
 use crate::store::Folder;
+use crate::store::postgres::DatabaseUrl;
 
 /// What the first start writes: each setting at its default, commented out.
 pub const TEMPLATE: &str = include_str!("settings.toml");
@@ -25,7 +26,9 @@ pub struct Settings {
     pub tls_key: Option<PathBuf>,
     pub segment_bytes: NonZeroU64,
     pub reserve_bytes: Option<u64>,
-    pub host_id: Id,
+    pub log: Option<DatabaseUrl>,
+    pub advertise: Option<String>,
+    pub host_id: Option<Id>,
     pub repo_roots: Vec<PathBuf>,
     pub git_timeout_seconds: NonZeroU64,
     pub policy_url: Option<String>,
@@ -54,7 +57,9 @@ impl Default for Settings {
             tls_cert: None,
             tls_key: None,
             reserve_bytes: None,
-            host_id: "local".parse().expect("it is an id"),
+            log: None,
+            advertise: None,
+            host_id: None,
             repo_roots: Vec::new(),
             git_timeout_seconds: const { NonZeroU64::new(20).unwrap() },
             policy_url: None,
@@ -94,9 +99,17 @@ impl Settings {
         let path = folder.settings();
         let read = || match std::fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => anyhow::Ok(Self::default()),
-            text => Ok(toml::from_str(&text?)?),
+            text => Self::parse(&text?),
         };
         read().with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    /// An error does not quote its line, which may have a password.
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        toml::from_str(text).map_err(|error| {
+            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+            anyhow::anyhow!("line {line}: {}", error.message())
+        })
     }
 }
 

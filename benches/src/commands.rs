@@ -71,3 +71,18 @@ pub async fn by_input(plan: &Plan) -> anyhow::Result<()> {
     println!();
     Ok(())
 }
+
+/// The node and the peer each have a PostgreSQL of their own, with the same settings.
+pub async fn through_a_node(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
+    let (database, mut peer) = (Postgres::start().await?, Postgres::start().await?);
+    // It is the only node, so none needs to reach it.
+    let settings = format!("log = '{}'\nadvertise = 'http://localhost'", database.url());
+    let (mut node, mut runs) = (Docket::start(&plan.binary, &settings)?, <[Vec<Run>; 2]>::default());
+    for _ in 0..plan.rounds {
+        runs[0].push(load::run(&mut node, CLIENTS, plan.round).await?);
+        runs[1].push(load::run(&mut peer, CLIENTS, plan.round).await?);
+    }
+    let [ours, theirs] = runs.map(|runs| PerSecond(Run::median(runs).rate));
+    scores.add("commands through a node over PostgreSQL", ours, "PostgreSQL", theirs).required(2.0);
+    Ok(())
+}

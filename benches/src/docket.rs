@@ -35,8 +35,10 @@ pub struct Docket {
 }
 
 impl Docket {
-    pub fn start(binary: &Path) -> anyhow::Result<Self> {
+    pub fn start(binary: &Path, settings: &str) -> anyhow::Result<Self> {
         let folder = TempDir::new()?;
+        fs::create_dir(folder.path().join("data"))?;
+        fs::write(folder.path().join("data/docket.toml"), settings)?;
         let (server, address) = serve(binary, &folder)?;
         Ok(Self { server, binary: binary.to_owned(), address, folder })
     }

@@ -72,6 +72,10 @@ impl Postgres {
         })
     }
 
+    pub fn url(&self) -> String {
+        format!("postgres://bench@127.0.0.1:{}/postgres", self.port)
+    }
+
     /// Its own client, which runs a statement in a file's folder.
     pub fn psql(&self, statement: &str, folder: &Path) -> anyhow::Result<String> {
         let mut psql = Command::new(Path::new(&self.programs).join("psql"));

@@ -20,7 +20,13 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
     let ticking = async {
         for tick in 1.. {
             tokio::time::sleep(TICK).await;
+            if pipeline.store().term().is_none() {
+                // Only a leader searches, and no erasure would reach an index that was left.
+                pipeline.services.search.clear();
+                continue;
+            }
             if tick % TICKS_PER_TALLY == 0 {
+                let _tried_again_later = access::founding::issue_first_keys(pipeline.store());
                 pipeline.record_tally();
                 let _tried_again_later = access::recovery::grant(pipeline.store()).await;
             }

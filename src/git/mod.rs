@@ -65,7 +65,8 @@ impl Checkouts {
     /// Blocks while it runs Git.
     pub fn open(&self, repo: &Repo) -> Result<Arc<Checkout>, Error> {
         let no_path = || {
-            Code::Conflict
+            // Its checkout is on another host, whose server may come to run the command.
+            (if repo.hosts.is_empty() { Code::Conflict } else { Code::Unavailable })
                 .because(format!("the repository has no path on the host {}; set one first", self.host_id))
                 .retryable(true)
         };

@@ -132,6 +132,11 @@ pub struct Shapes {
 }
 
 impl Entry {
+    /// Whether a follower answers it from its own views.
+    pub fn is_local(&self) -> bool {
+        self.media == Media::Events || self.descriptor.action == log::ReplayLog::DESCRIPTOR.action
+    }
+
     pub fn query<Op: Operation>() -> Self {
         const {
             assert!(

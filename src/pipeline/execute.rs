@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::identify::check_live;
 use super::request::{Marks, Request, aside_if_large};
-use super::{Pipeline, Status, Success, audit};
-use crate::operation::{Conduct, Decision, Input, Operation, Reading, Reply, Ticket, typed};
+use super::{Pipeline, Share, Status, Success, audit};
+use crate::operation::{Conduct, Decision, Input, Media, Operation, Reading, Reply, Ticket, Typed, typed};
 
 pub(super) type Execute = for<'a> fn(&'a Pipeline, Request<'a>) -> BoxFuture<'a, Result<Success, Stop>>;
 
@@ -56,7 +56,7 @@ async fn execute<Op: Operation>(
     request: Request<'_>,
     decide: Decide<Op>,
 ) -> Result<Success, Stop> {
-    let Request { target, caller, text, json, marks } = request;
+    let Request { target, share, caller, text, json, marks } = request;
     let Marks { ticket, idempotency_key, respond_async, if_match, last_event_id } = marks;
     let mut operation = aside_if_large(text.len(), || {
         let (params, body) = (target.params()?, typed::body(text)?);
@@ -82,11 +82,18 @@ async fn execute<Op: Operation>(
         let created = Op::DESCRIPTOR.creates && creates && transaction.head().position > position;
         // In the same turn, so that even a refusal waits for all that it saw.
         let outcome = decided.as_ref().map_or_else(|error| error.code.into(), |_| Outcome::Allow);
-        audit::append(transaction, caller, (action, &target.resource), outcome, (claims, last_seqs))?;
+        if share != Share::AllButTheAudit {
+            audit::append(transaction, caller, (action, &target.resource), outcome, (claims, last_seqs))?;
+        }
         Ok::<_, Error>(decided.map(|outcome| (outcome, created)))
     })?;
     commit.durable().await.map_err(|error| Stop::Audited(error.into()))?;
     let (outcome, created) = decided.map_err(Stop::Audited)?;
+    if share == Share::TheAudit {
+        let payload =
+            Typed(serde_json::json!({"position": pipeline.store().durable_position()})).into_payload();
+        return Ok(Success { status: Status::Done, revision: None, media: Media::Json, payload, pass: None });
+    }
 
     // A fault is audited once more. Anything else that ends a request here was part of its work.
     let reply = Op::present(outcome, reading).await;

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use docket_contracts::access::Key;
-use docket_contracts::{Code, Error};
+use docket_contracts::{Code, Error, Id};
 use docket_log_format::Hash;
 use futures_util::FutureExt;
 use hyper::HeaderMap;
@@ -54,6 +54,15 @@ pub struct Pipeline {
     large_bodies: Semaphore,
     pub stall: Duration,
     tally: Tally,
+}
+
+/// How much of a request this node does. A follower answers some itself, once the leader has audited them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Share {
+    Whole,
+    /// It answers with the position that the follower must have reached.
+    TheAudit,
+    AllButTheAudit,
 }
 
 #[derive(Clone, Copy)]
@@ -94,7 +103,11 @@ impl Pipeline {
             None => Box::new(Allowlist),
         };
         let checkouts = Checkouts::new(
-            settings.host_id.to_string(),
+            settings
+                .host_id
+                .as_ref()
+                .or(store.manifest().node.as_ref())
+                .map_or("local".into(), Id::to_string),
             settings.repo_roots.clone(),
             seconds(settings.git_timeout_seconds),
         );
@@ -131,6 +144,7 @@ impl Pipeline {
     pub async fn call<B>(
         &self,
         target: Result<Target<'_>, Error>,
+        share: Share,
         headers: &HeaderMap,
         body: &mut B,
     ) -> Answer
@@ -181,7 +195,7 @@ impl Pipeline {
             identified?;
             target.entry.descriptor.admit(&self.services.cards, &caller.key, caller.is_human())?;
             sent?;
-            self.run(target, headers, body, &mut caller).await
+            self.run((target, share), headers, body, &mut caller).await
         };
         let result =
             match AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked().into())) {
@@ -218,7 +232,7 @@ impl Pipeline {
 
     async fn run<B>(
         &self,
-        target: &Target<'_>,
+        (target, share): (&Target<'_>, Share),
         headers: &HeaderMap,
         body: &mut B,
         caller: &mut Caller,
@@ -239,7 +253,7 @@ impl Pipeline {
             }
             Marks::read(target, headers, &json, caller).map(|marks| (text, json, marks))
         })?;
-        (target.entry.execute)(self, Request { target, caller, text, json, marks }).await
+        (target.entry.execute)(self, Request { target, share, caller, text, json, marks }).await
     }
 }
 

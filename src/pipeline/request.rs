@@ -13,7 +13,7 @@ use hyper::body::Body;
 use serde::de::DeserializeOwned;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-use super::Entry;
+use super::{Entry, Share};
 use crate::operation::json::Json;
 use crate::operation::typed::{self, NOT_A_COUNT};
 use crate::operation::{Caller, Descriptor, Media, Method, Ticket};
@@ -67,6 +67,7 @@ const MAY_BE_EMPTY: &[&str] =
 /// A request that is read and has yet to be given its types.
 pub(super) struct Request<'a> {
     pub target: &'a Target<'a>,
+    pub share: Share,
     pub caller: &'a Caller,
     pub text: &'a str,
     pub json: Json<'a>,

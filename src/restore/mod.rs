@@ -18,6 +18,7 @@ use serde::Serialize;
 
 use crate::families::access::recovery;
 use crate::operation::system_author;
+use crate::store::postgres::Postgres;
 use crate::store::{Backup, Extras, Folder, Restoring};
 use later::{Later, Repeated};
 
@@ -38,6 +39,8 @@ pub struct Restore<R> {
     /// A later export.
     pub reapply: Option<R>,
     pub segment_bytes: u64,
+    /// Where the new store is to keep its log, if not in its folder.
+    pub database: Option<Postgres>,
 }
 
 #[derive(Serialize)]
@@ -57,6 +60,7 @@ pub struct Report {
 impl<R: BufRead> Restore<R> {
     /// Nothing in `folder` counts as a store until all has been verified. What `building` gives is held from then on.
     pub fn make<T>(self, folder: &Folder, building: impl FnOnce() -> T) -> anyhow::Result<Report> {
+        self.database.as_ref().map(Postgres::check_vacant).transpose()?;
         let mut source = Verifier::open(self.source, None)?;
         let Header { content, filters, store, .. } = source.header().clone();
         ensure!(
@@ -117,7 +121,10 @@ impl<R: BufRead> Restore<R> {
             block_on(recovery::grant(&store))?;
         }
         drop(workers);
-        restoring.publish(store.manifest())?;
+        match &self.database {
+            Some(database) => restoring.publish_in(database, store.manifest())?,
+            None => restoring.publish(store.manifest())?,
+        }
         Ok(Report {
             position,
             epoch,

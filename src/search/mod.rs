@@ -58,6 +58,10 @@ impl Search {
         Ok(ask(&follower.index))
     }
 
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     fn follower(&self, owner: &Identity) -> Shared {
         let (mut followers, name) = (self.0.lock(), (owner.tenant_slot.clone(), owner.subject.clone()));
         let follower = followers.get(&name).cloned().unwrap_or_default();

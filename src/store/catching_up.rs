@@ -91,13 +91,9 @@ impl CatchUp<'_, '_> {
     fn fold(&mut self, parsed: Vec<Parsed>) -> Result<(), StoreError> {
         let mut erased = Vec::new();
         for Parsed { position, leaf, step } in parsed {
-            let erases =
-                step.and_then(|step| step(&mut self.covered.head, self.views)).map_err(
-                    |error| match error {
-                        ReplayError::View(error) => error.into(),
-                        other => StoreError::damaged(position, other),
-                    },
-                )?;
+            let erases = step
+                .and_then(|step| step(&mut self.covered.head, self.views))
+                .map_err(|error| StoreError::unreplayable(position, error))?;
             erased.extend(erases);
             self.covered.tree.graft(0, leaf, |node, hash| keep_subtree(node, hash, self.views));
             self.hold_to_the_witness()?;

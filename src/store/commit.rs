@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use docket_log_format::merkle::leaf_hash;
+use docket_log_format::{Hash, Tree};
 use docket_projections::index::keep_subtree;
 use docket_projections::views::MemoryViews;
 use pollster::block_on;
 use tokio::sync::SetOnce;
 
 use super::durable::Durable;
-use super::log::Filed;
+use super::log::{self, Entry, Filed};
 use super::projector::{Projector, live_path};
 use super::views::{Covered, Layers, ViewFile};
 use super::{State, Store, StoreError, Topic};
@@ -64,8 +65,13 @@ impl Store {
     /// `committing`, and on an error fails the state before it lets go.
     pub(super) fn commit(&self, Batch { records, erased, grown, commit }: Batch) -> Result<(), StoreError> {
         let Some((_, last)) = records.last() else { return Ok(()) };
+        let (before, grown_tree) = self.tree_with(records.iter().map(|(_, entry)| entry));
         let write = || {
-            block_on(self.log.append(&records))?;
+            block_on(self.log.append(log::Batch {
+                records: &records,
+                roots: [before, grown_tree.0.root()],
+                erases: &erased,
+            }))?;
             self.keys.destroy(&erased)?;
             self.notary.acknowledge(last.position)
         };
@@ -73,15 +79,24 @@ impl Store {
             commit.resolve(Err(StoreError::OutcomeUnknown));
             return Err(error);
         }
-        let (mut tree, mut subtrees) = (self.durable.read().tree.clone(), MemoryViews::new());
-        for (_, entry) in &records {
-            tree.graft(0, leaf_hash(entry.line()), |node, hash| keep_subtree(node, hash, &mut subtrees));
-        }
-        self.durable.write().extend((tree, subtrees), records.into_iter().map(|(_, entry)| entry));
+        self.durable.write().extend(grown_tree, records.into_iter().map(|(_, entry)| entry));
         self.commits.fetch_add(1, Ordering::Relaxed);
         commit.resolve(Ok(()));
         self.wakes.ring(grown);
         Ok(())
+    }
+
+    /// The durable tree's root, and that tree with more records, together with its new nodes.
+    pub(super) fn tree_with<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a Entry>,
+    ) -> (Hash, (Tree, MemoryViews)) {
+        let (mut tree, mut subtrees) = (self.durable.read().tree.clone(), MemoryViews::new());
+        let before = tree.root();
+        for entry in entries {
+            tree.graft(0, leaf_hash(entry.line()), |node, hash| keep_subtree(node, hash, &mut subtrees));
+        }
+        (before, (tree, subtrees))
     }
 
     /// Writes the changes to the views into their file, while new ones gather in a fresh layer.
@@ -116,6 +131,10 @@ impl Store {
         let mut view_file = self.view_file.lock();
         let _committing = self.committing.lock();
         self.state.lock().views = Layers::over(MemoryViews::new());
+        if self.lease.is_some() {
+            // Whatever the database has been through, it is held to all that this node has seen.
+            self.notary.keep(&self.durable.read().tree)?;
+        }
         if view_file.take().is_some_and(|file| file.is_damaged()) {
             self.folder.disk.discard(&live_path(&self.folder))?;
         }
@@ -128,7 +147,7 @@ impl Store {
         let mut state = self.state.lock();
         *self.durable.write() = Durable::new(covered.tree, flushed);
         (state.views, state.head, state.in_flight) = (views, covered.head, Commit::done());
-        state.failed = false;
+        (state.failed, state.leads) = (false, self.lease.is_none());
         self.wakes.ring_all();
         tracing::info!(position = state.head.position, "the store has reopened");
         Ok(())
@@ -162,7 +181,7 @@ impl Store {
             false if is_full || is_due => self.flush(),
             false => return false,
         };
-        done.unwrap_or_else(|cause| tracing::debug!(%cause, "the store is unavailable"));
+        done.unwrap_or_else(|cause| self.note_failure(cause));
         true
     }
 

@@ -144,6 +144,7 @@ impl ContentKeys {
     /// Starts handing out ids that are beyond both the log and the vault's last slot.
     pub fn resume_after(&self, last_used: u64, last_slot: u64) {
         let next = last_slot.max(last_used) + 1;
+        self.cache.lock().clear();
         *self.ids.lock() = Ids { fresh: next..next, orphaned: last_used + 1..next };
     }
 
@@ -156,6 +157,8 @@ impl ContentKeys {
                 (ids.fresh.end, std::array::from_fn(|_| new_slot(random, None)));
             self.vault.put_slots(first, &slots).and_then(|()| self.vault.sync())?;
             ids.fresh = first..first + POOL;
+            let keys = ids.fresh.clone().zip(slots.iter().filter_map(ContentKey::from_slot));
+            keys.for_each(|(id, key)| self.cache.lock().insert(id, key.into()));
         }
         Ok(ids.fresh.next().expect("the pool was just filled"))
     }
@@ -195,9 +198,14 @@ impl ContentKeys {
     }
 
     fn wipe(&self, ids: &[u64]) -> Result<bool, StoreError> {
-        let (wiped, mut cache) = (self.vault.destroy(ids), self.cache.lock());
-        ids.iter().for_each(|id| drop(cache.remove(id)));
+        let wiped = self.vault.destroy(ids);
+        self.forget(ids);
         wiped
+    }
+
+    /// For keys that the vault no longer has.
+    pub fn forget(&self, ids: &[u64]) {
+        ids.iter().for_each(|id| drop(self.cache.lock().remove(id)));
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use docket_contracts::{Code, Error};
+use docket_projections::ReplayError;
 use docket_projections::views::ViewError;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -17,6 +18,13 @@ pub enum StoreError {
     File { path: PathBuf, problem: String },
     #[error("the log cannot be used: {0}")]
     Log(String),
+    #[error("the database cannot be used: {0}")]
+    Database(String),
+    /// Waiting will not mend it.
+    #[error("the database is refused: {0}")]
+    Unfit(String),
+    #[error("this process does not lead, so it cannot record the request; send it to a node that is serving")]
+    NotLeading,
     #[error("the views are unusable: {0}")]
     Views(String),
     #[error("{} is in use by {holder}; a data folder takes one process at a time", folder.display())]
@@ -36,6 +44,10 @@ pub enum StoreError {
 impl StoreError {
     pub fn damaged(position: u64, cause: impl ToString) -> Self {
         Self::Damaged { position, cause: cause.to_string() }
+    }
+
+    pub(super) fn unreplayable(position: u64, error: ReplayError) -> Self {
+        if let ReplayError::View(error) = error { error.into() } else { Self::damaged(position, error) }
     }
 
     /// Of the record that is damaged, if that is the cause.
@@ -68,7 +80,13 @@ impl From<StoreError> for Error {
             StoreError::Views(cause) => ViewError::Unusable(cause).into(),
             StoreError::Diverged(_) | StoreError::KeyLost(_) => Code::Internal.because(message),
             StoreError::Replaying => Code::Conflict.because(message),
-            StoreError::Unavailable | StoreError::OutcomeUnknown => Code::Unavailable.because(message),
+            StoreError::Unavailable | StoreError::OutcomeUnknown | StoreError::NotLeading => {
+                Code::Unavailable.because(message)
+            }
+            StoreError::Database(_) | StoreError::Unfit(_) => {
+                tracing::error!(%error, "the database failed");
+                Code::Unavailable.because("the server's database failed; retry with the same key")
+            }
             // These name paths on the server, which are for its operator only.
             StoreError::File { .. }
             | StoreError::Log(_)

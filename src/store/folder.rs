@@ -107,7 +107,9 @@ impl Folder {
             let bearer_keys = FIRST_KEYS.map(|name| it.bearer_key(name));
             [it.settings(), it.signing_key(), it.verifier_key()].into_iter().chain(bearer_keys)
         };
-        for (from, copy) in belongings(self).zip(belongings(to)) {
+        // A node's settings name its database, and may have the password.
+        let is_a_node = super::Manifest::read(self).is_ok_and(|it| it.is_some_and(|it| it.node.is_some()));
+        for (from, copy) in belongings(self).zip(belongings(to)).skip(is_a_node.into()) {
             self.disk.read(&from)?.map(|bytes| to.disk.write_durably(&copy, &bytes)).transpose()?;
         }
         Ok(())

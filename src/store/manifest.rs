@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use docket_contracts::VERSION;
+use docket_contracts::{Id, VERSION};
+use docket_log_format::SigningKey;
 use serde::{Deserialize, Serialize};
 
-use super::notary::make_key;
-use super::{Folder, Random, StoreError};
+use super::notary::install_key;
+use super::{Folder, StoreError};
 
 const DATA_LAYOUT_VERSION: u32 = 1;
 const MIN_READER_CONTRACT_VERSION: &str = "1.1.0";
@@ -18,6 +19,9 @@ pub struct Manifest {
     /// The first line of every checkpoint.
     pub origin: String,
     pub epoch: u64,
+    /// In a folder whose log is in PostgreSQL: its own name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Id>,
 }
 
 /// The one field that every later manifest is sure to have.
@@ -43,17 +47,26 @@ impl Manifest {
                 _ => Ok(None),
             };
         };
-        let unreadable = |error| StoreError::file(&path, error);
+        Self::parse(&text, &path).map(Some)
+    }
+
+    pub(super) fn parse(text: &str, path: &Path) -> Result<Self, StoreError> {
+        let unreadable = |error| StoreError::file(path, error);
         check_readable(
-            &serde_json::from_str::<Floor>(&text).map_err(unreadable)?.min_reader_contract_version,
-            &path,
+            &serde_json::from_str::<Floor>(text).map_err(unreadable)?.min_reader_contract_version,
+            path,
         )?;
-        serde_json::from_str(&text).map(Some).map_err(unreadable)
+        serde_json::from_str(text).map_err(unreadable)
+    }
+
+    /// The same store's, for a new node of it.
+    pub fn for_a_node(self) -> Self {
+        Self { node: format!("node-{}", hex::encode(rand::random::<[u8; 4]>())).parse().ok(), ..self }
     }
 
     /// Lays out a new store. It counts as one only after [`Manifest::publish`]; if that never
     /// comes, the next start begins again.
-    pub fn draft(folder: &Folder, random: &Random) -> Result<Self, StoreError> {
+    pub fn draft(folder: &Folder, key: &SigningKey) -> Result<Self, StoreError> {
         let (disk, parts) = (&folder.disk, [folder.log(), folder.keys(), folder.blobs(), folder.views()]);
         if let Some(found) =
             parts.iter().find(|part| disk.exists(part)).filter(|_| !disk.exists(&draft_path(folder)))
@@ -64,12 +77,18 @@ impl Manifest {
         disk.write_durably(&draft_path(folder), &[])?;
         folder.clear()?;
         disk.write_durably(&folder.content_keys(), &[])?;
-        Ok(Self::new(make_key(folder, random)?.name().into(), 1))
+        install_key(folder, key).map(|()| Self::new(key.verifier().name().into(), 1))
     }
 
     pub(super) fn new(origin: String, epoch: u64) -> Self {
         let min_reader_contract_version = MIN_READER_CONTRACT_VERSION.into();
-        Self { data_layout_version: DATA_LAYOUT_VERSION, min_reader_contract_version, origin, epoch }
+        Self {
+            data_layout_version: DATA_LAYOUT_VERSION,
+            min_reader_contract_version,
+            origin,
+            epoch,
+            node: None,
+        }
     }
 
     pub fn publish(&self, folder: &Folder) -> Result<(), StoreError> {

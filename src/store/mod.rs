@@ -1,4 +1,4 @@
-//! The store: the log, the views folded from it, and the content keys. Only this module names redb.
+//! The store: the log, the views folded from it, and the content keys. Only this module names redb or PostgreSQL.
 //!
 //! Decisions take turns under one lock. Each reads the views, appends to the pending batch and
 //! leaves with a [`Commit`] to wait on. Meanwhile the committer makes the batch before durable, and
@@ -14,9 +14,11 @@ mod disk;
 mod durable;
 mod error;
 mod folder;
+mod following;
 pub mod log;
 mod manifest;
 mod notary;
+pub mod postgres;
 mod projector;
 mod proofs;
 mod replay;
@@ -40,6 +42,7 @@ use docket_projections::views::{ViewError, Views};
 use docket_projections::{Head, index};
 use parking_lot::{Condvar, Mutex, RwLock};
 use tokio::sync::futures::Notified;
+use tokio::sync::{SetOnce, watch};
 use uuid::Uuid;
 
 pub use backup::Backup;
@@ -52,9 +55,11 @@ pub use disk::{Disk, DiskError, DiskFile, Opening, write_durably};
 use durable::Durable;
 pub use error::StoreError;
 pub use folder::{FIRST_KEYS, Folder, Lock};
+pub use following::{LEASE, Leader, Lease, Standing};
 use log::{Entry, Log};
 pub use manifest::Manifest;
 use notary::Notary;
+pub use notary::new_log_key;
 use projector::{Projector, Source};
 pub use proofs::Prover;
 pub use replica::Replica;
@@ -72,6 +77,9 @@ pub struct Store {
     folder: Folder,
     manifest: Manifest,
     log: Arc<dyn Log>,
+    lease: Option<Arc<dyn Lease>>,
+    leader: watch::Sender<Leader>,
+    halted: SetOnce<StoreError>,
     clock: Box<dyn Fn() -> Time + Send + Sync>,
     random: Random,
     flush_bytes: usize,
@@ -101,6 +109,8 @@ struct State {
     /// A write failed, so the state may be ahead of the log. It is unusable until it is reloaded.
     failed: bool,
     closing: bool,
+    /// Whether it may append.
+    leads: bool,
     views: Layers,
     head: Head,
     pending: Batch,
@@ -124,13 +134,17 @@ impl Store {
         manifest: Manifest,
         with: Surroundings,
     ) -> Result<(Arc<Self>, Workers), StoreError> {
-        let Surroundings { log, vault, clock, random, flush_bytes, is_stepped } = with;
+        let Surroundings { log, vault, lease, clock, random, flush_bytes, is_stepped } = with;
         let (keys, notary) = (ContentKeys::new(vault), Notary::open(folder, &manifest.origin)?);
         let (witness, progress) = (notary.kept()?, &AtomicU64::new(0));
         let source = Source { log: &*log, keys: &keys, witness, flush_bytes, is_stepped, progress };
         let Projector { file, views, covered, flushed, from_nothing, .. } =
             Projector::load(folder, &source, &notary)?;
+        let leads = lease.is_none();
         let store = Arc::new(Self {
+            lease,
+            leader: watch::Sender::new(if leads { Leader::Here(0) } else { Leader::Unknown }),
+            halted: SetOnce::new(),
             folder: folder.clone(),
             manifest,
             log,
@@ -147,6 +161,7 @@ impl Store {
             state: Mutex::new(State {
                 failed: false,
                 closing: false,
+                leads,
                 views,
                 head: covered.head,
                 pending: Batch::default(),
@@ -160,7 +175,7 @@ impl Store {
             commits: AtomicU64::new(0),
             replayed: AtomicU64::new(0),
         });
-        store.sweep_blobs()?;
+        if leads { store.sweep_blobs() } else { store.align() }?;
         let workers = Workers::start(&store);
         Ok((store, workers))
     }
@@ -236,13 +251,17 @@ impl Store {
 
     /// A record's content, or the position of the record that erased it.
     pub fn content(&self, entry: &Entry, content: &ContentRef) -> Result<Result<Content, u64>, StoreError> {
-        let damaged = |cause| StoreError::damaged(entry.position, cause);
-        match entry.open(content, &self.keys)? {
-            Some(opened) => Ok(Ok(opened)),
-            None => self
-                .peek(|views| index::erasure(content.key).get(views))?
-                .map(Err)
-                .ok_or_else(|| damaged("its content key or its blob is missing, and no record erases it")),
+        if let Some(opened) = entry.open(content, &self.keys)? {
+            return Ok(Ok(opened));
+        }
+        match self.peek(|views| index::erasure(content.key).get(views))? {
+            Some(erased_at) => Ok(Err(erased_at)),
+            // The record that erases it may be on its way.
+            None if self.term().is_none() => Err(StoreError::Unavailable),
+            None => Err(StoreError::damaged(
+                entry.position,
+                "its content key or its blob is missing, and no record erases it",
+            )),
         }
     }
 

@@ -15,12 +15,13 @@ pub(super) fn read_key<K: FromStr<Err: Display>>(folder: &Folder, path: &Path) -
     folder.disk.read_text(path)?.ok_or("it is missing").at(path)?.trim().parse().at(path)
 }
 
-/// Gives a folder a log key of its own.
-pub(super) fn make_key(folder: &Folder, random: &Random) -> Result<VerifierKey, StoreError> {
-    let key = SigningKey::new(&format!("docket/{}", hex::encode(random.bytes::<8>())), &random.bytes());
+pub fn new_log_key(random: &Random) -> SigningKey {
+    SigningKey::new(&format!("docket/{}", hex::encode(random.bytes::<8>())), &random.bytes())
+}
+
+pub(super) fn install_key(folder: &Folder, key: &SigningKey) -> Result<(), StoreError> {
     folder.disk.write_durably(&folder.signing_key(), format!("{}\n", key.to_secret_text()).as_bytes())?;
-    folder.disk.write_durably(&folder.verifier_key(), format!("{}\n", key.verifier()).as_bytes())?;
-    Ok(key.verifier().clone())
+    folder.disk.write_durably(&folder.verifier_key(), format!("{}\n", key.verifier()).as_bytes())
 }
 
 pub(super) struct Notary {

@@ -10,7 +10,8 @@ use super::disk::if_present;
 use super::error::AtPath;
 use super::log::RedbLog;
 use super::manifest::check_readable;
-use super::notary::{make_key, read_key};
+use super::notary::{install_key, new_log_key, read_key};
+use super::postgres::Postgres;
 use super::{
     Folder, Lock, Manifest, Random, Replica, Store, StoreError, Surroundings, Workers, write_durably,
 };
@@ -65,16 +66,26 @@ impl Restoring {
         let own_settings = if_present(fs::read(folder.settings())).at(&folder.settings())?;
         backup.map(|backup| backup.copy_belongings(folder)).transpose()?;
         own_settings.map(|settings| write_durably(&folder.settings(), &settings)).transpose()?;
-        let key: VerifierKey = if folder.signing_key().exists() {
-            read_key(folder, &folder.verifier_key())?
-        } else {
-            make_key(folder, &Random::system())?
-        };
+        if !folder.signing_key().exists() {
+            install_key(folder, &new_log_key(&Random::system()))?;
+        }
+        let key: VerifierKey = read_key(folder, &folder.verifier_key())?;
         // Two restores of one backup have one epoch, and must not sign two histories under one origin.
         let origin = format!("{}/{epoch}-{}", key.name(), hex::encode(rand::random::<[u8; 4]>()));
         let min_reader_contract_version = self.facts.min_reader_contract_version.clone();
         let manifest = Manifest { min_reader_contract_version, ..Manifest::new(origin, epoch) };
         Store::open(folder, manifest, Surroundings::in_folder(folder, self.segment_bytes)?)
+    }
+
+    /// Moves the store, which is closed, into a database, and makes the folder a node of it.
+    pub fn publish_in(self, database: &Postgres, manifest: &Manifest) -> Result<(), StoreError> {
+        let (folder, here) = (&self.folder, Surroundings::in_folder(&self.folder, self.segment_bytes)?);
+        database.fill(&*here.log, &*here.vault, (manifest, &read_key(folder, &folder.signing_key())?))?;
+        // No erasure would reach a key that stayed here.
+        here.vault.destroy(&(1..=here.vault.recover()?).collect::<Vec<_>>())?;
+        drop(here);
+        folder.disk.clear(&folder.log())?;
+        manifest.clone().for_a_node().publish(folder)
     }
 
     pub fn publish(self, manifest: &Manifest) -> Result<(), StoreError> {

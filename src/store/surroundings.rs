@@ -5,11 +5,13 @@ use std::sync::Arc;
 use docket_contracts::Time;
 
 use super::log::{Log, RedbLog};
-use super::{Folder, FolderVault, Opening, StoreError, Vault};
+use super::{Folder, FolderVault, Lease, Opening, StoreError, Vault};
 
 pub struct Surroundings {
     pub log: Arc<dyn Log>,
     pub vault: Box<dyn Vault>,
+    /// None for a log that no other process shares.
+    pub lease: Option<Arc<dyn Lease>>,
     pub clock: Box<dyn Fn() -> Time + Send + Sync>,
     pub random: Random,
     /// The views are flushed once their changes take about this much memory.
@@ -22,7 +24,15 @@ impl Surroundings {
     /// With the real clock and the system's randomness.
     pub fn real(log: Arc<dyn Log>, vault: Box<dyn Vault>) -> Self {
         let clock = Box::new(|| jiff::Timestamp::now().into());
-        Self { log, vault, clock, random: Random::system(), flush_bytes: 16 << 20, is_stepped: false }
+        Self {
+            log,
+            vault,
+            lease: None,
+            clock,
+            random: Random::system(),
+            flush_bytes: 16 << 20,
+            is_stepped: false,
+        }
     }
 
     /// For a store that is all in its folder.

@@ -221,6 +221,9 @@ impl<'a> Transaction<'a> {
         (sealed, content): (&[u8], Option<ContentRef>),
         extras: Extras,
     ) -> Result<u64, StoreError> {
+        if !self.state.leads {
+            return Err(StoreError::NotLeading);
+        }
         let (position, at) = (self.state.head.position + 1, self.at());
         let State { head, views, pending, written_time, .. } = &mut *self.state;
         if written_time.0 != at {

@@ -32,8 +32,11 @@ impl Workers {
                 .spawn(move || run(&store))
                 .expect("a thread can be started")
         };
-        let jobs: &[Job] =
-            if store.is_stepped { &[] } else { &[("committer", commit), ("keeper", keep), ("packer", pack)] };
+        let jobs: &[Job] = match (store.is_stepped, &store.lease) {
+            (true, _) => &[],
+            (_, None) => &[("committer", commit), ("keeper", keep), ("packer", pack)],
+            (_, Some(_)) => &[("committer", commit), ("keeper", keep), ("follower", Store::run_follower)],
+        };
         Self { store: store.clone(), threads: jobs.iter().map(spawn).collect() }
     }
 }
@@ -46,6 +49,7 @@ impl Drop for Workers {
         store.flush_due.notify_one();
         self.threads.iter().for_each(|worker| worker.thread().unpark());
         let panics = self.threads.drain(..).filter_map(|thread| thread.join().err()).count();
+        store.lease.iter().for_each(|lease| block_on(lease.resign()));
         if panics > 0 || store.flush().is_err() {
             tracing::warn!("the views were not flushed; the next start catches up from the log");
         }
@@ -78,7 +82,7 @@ fn commit(store: &Store) {
 
 fn keep(store: &Store) {
     let mut next_flush = Instant::now();
-    while !store.state.lock().closing {
+    while !store.state.lock().closing && !store.halted.initialized() {
         if store.keep(Instant::now() >= next_flush) {
             next_flush = Instant::now() + FLUSH_EVERY;
         }

@@ -17,6 +17,7 @@ mod idempotency;
 mod kept;
 mod keys;
 mod limits;
+mod nodes;
 mod operating;
 mod overload;
 mod people;

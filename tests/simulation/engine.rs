@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use docket::instance::Instance;
 use docket::pipeline::Catalog;
 use docket::settings::Settings;
-use docket::store::log::{Entry, Filed, Log};
+use docket::store::log::{Batch, Entry, Log};
 use docket::store::{Folder, Random, Store, StoreError, Surroundings};
 use docket::surfaces::http::Api;
 use docket_contracts::Time;
@@ -95,9 +95,8 @@ struct Hasty(Arc<dyn Log>, Mutex<Vec<(String, Entry)>>);
 impl Hasty {
     async fn write_held(&self) -> Result<(), StoreError> {
         let held = std::mem::take(&mut *self.1.lock());
-        self.0
-            .append(&held.iter().map(|(family, entry)| (&**family, entry.clone())).collect::<Vec<_>>())
-            .await
+        let records = &held.iter().map(|(family, entry)| (&**family, entry.clone())).collect::<Vec<_>>();
+        self.0.append(Batch { records, roots: [docket_log_format::Hash([0; 32]); 2], erases: &[] }).await
     }
 }
 
@@ -107,7 +106,7 @@ impl Log for Hasty {
         self.0.recover().await
     }
 
-    async fn append(&self, records: &[Filed<'_>]) -> Result<(), StoreError> {
+    async fn append(&self, Batch { records, .. }: Batch<'_>) -> Result<(), StoreError> {
         self.write_held().await?;
         *self.1.lock() = records.iter().map(|(family, entry)| (family.to_string(), entry.clone())).collect();
         Ok(())

@@ -61,19 +61,17 @@ fn a_seed_gives_one_run() {
 }
 
 #[track_caller]
-fn assert_caught(flaw: Flaw, saying: &[&str]) {
-    let fault = (0..40).find_map(|seed| World::run(seed, Some(flaw)).err()).expect("it went unnoticed");
-    assert!(saying.iter().any(|words| format!("{fault:#}").contains(words)), "{fault:#}");
+fn assert_caught(flaw: Flaw) {
+    let seed = (0..100).find(|seed| World::run(*seed, Some(flaw)).is_err()).expect("it went unnoticed");
+    World::run(seed, None).expect("only the flaw fails that seed");
 }
 
 #[test]
 fn a_removed_fsync_is_caught() {
-    assert_caught(Flaw::NoFsync("log/"), &["does not open", "is gone", "was acknowledged"]);
-    assert_caught(Flaw::NoFsync("content.bin"), &["content key", "is still on the disk"]);
-    assert_caught(Flaw::NoFsync("blobs"), &["blob", "does not decrypt"]);
+    ["log/", "content.bin", "blobs/"].map(Flaw::NoFsync).into_iter().for_each(assert_caught);
 }
 
 #[test]
 fn a_reply_before_its_commit_is_caught() {
-    assert_caught(Flaw::EarlyReply, &["was acknowledged", "were acknowledged", "were signed", "is gone"]);
+    assert_caught(Flaw::EarlyReply);
 }

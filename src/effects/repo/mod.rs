@@ -90,8 +90,11 @@ impl Crew<'_> {
     }
 
     fn start(&mut self, repo: Uuid, job: fn(&mut Worker)) {
-        let new = || Some(Worker::new(self.services.clone(), repo, self.halt.clone()));
-        if let Some(mut worker) = self.workers.entry(repo).or_insert_with(new).take() {
+        let Some(term) = self.services.store.term() else { return };
+        let new = || Worker::new(self.services.clone(), repo, term, self.halt.clone());
+        if let Some(idle) = self.workers.entry(repo).or_insert_with(|| Some(new())).take() {
+            // Another node may have written since an earlier term.
+            let mut worker = if idle.term == term { idle } else { new() };
             self.busy.spawn_blocking(move || {
                 job(&mut worker);
                 worker

@@ -31,6 +31,7 @@ const AFTER_A_FAILED_LOOK: Duration = Duration::from_secs(3);
 
 pub struct Worker {
     pub repo: Uuid,
+    pub term: u64,
     pub(super) services: Arc<Services>,
     halt: CancellationToken,
     mirror: Option<Mirror>,
@@ -46,13 +47,14 @@ pub(super) fn members(value: impl Serialize) -> Map<String, Value> {
 }
 
 impl Worker {
-    pub fn new(services: Arc<Services>, repo: Uuid, halt: CancellationToken) -> Self {
-        Self { repo, services, halt, mirror: None, next_look: Instant::now() }
+    pub fn new(services: Arc<Services>, repo: Uuid, term: u64, halt: CancellationToken) -> Self {
+        Self { repo, term, services, halt, mirror: None, next_look: Instant::now() }
     }
 
     pub fn run_queue(&mut self) {
         let services = self.services.clone();
         while !self.halt.is_cancelled()
+            && services.store.term() == Some(self.term)
             && let Ok(Some((_, id))) = services.store.peek(|views| repo::queued_for(self.repo).first(views))
         {
             if self.run(&id).is_err() {

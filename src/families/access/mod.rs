@@ -1,6 +1,7 @@
 //! The keys that callers hold.
 
 mod add;
+pub mod founding;
 mod list;
 mod own;
 pub mod recovery;

@@ -1,4 +1,4 @@
-//! The port that the log sits behind, and its redb implementation.
+//! The port that the log sits behind, and its redb implementation. `../postgres/` has the other.
 
 mod packed;
 mod row;
@@ -7,7 +7,7 @@ mod segments;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use docket_log_format::Record;
+use docket_log_format::{Hash, Record};
 use serde::Deserialize;
 
 pub(super) use packed::PackedSegment;
@@ -42,6 +42,12 @@ impl Entry {
         self.bytes.len()
     }
 
+    pub(super) fn checksum(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        [&self.position.to_le_bytes()[..], &self.bytes].iter().for_each(|part| hasher.update(part));
+        hasher.finalize()
+    }
+
     pub fn record(&self) -> Result<Record<'_>, StoreError> {
         Record::parse(self.line()).map_err(|error| StoreError::damaged(self.position, error))
     }
@@ -55,6 +61,14 @@ impl Entry {
 /// A record to append, and the name of its family.
 pub type Filed<'a> = (&'a str, Entry);
 
+pub struct Batch<'a> {
+    pub records: &'a [Filed<'a>],
+    /// The tree's root before them and after them. A log that is shared holds its writers to these.
+    pub roots: [Hash; 2],
+    /// The content keys that they erase. A log that can destroys them in the same transaction.
+    pub erases: &'a [u64],
+}
+
 #[async_trait]
 pub trait Log: Send + Sync {
     /// Opens the log, or opens it afresh after a failure, and gives its last position.
@@ -62,7 +76,7 @@ pub trait Log: Send + Sync {
 
     /// Appends the next positions, all or none, and returns once they are durable. After an error
     /// they may be durable or not, and only `recover` can tell.
-    async fn append(&self, records: &[Filed<'_>]) -> Result<(), StoreError>;
+    async fn append(&self, batch: Batch<'_>) -> Result<(), StoreError>;
 
     /// The records at `positions`, in that order, stopping after the one that reaches `budget`
     /// bytes. `family` is theirs, if it is known. One that is not there whole is damage.

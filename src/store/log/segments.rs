@@ -13,7 +13,7 @@ use quick_cache::sync::Cache;
 use redb::{Database, ReadOnlyDatabase};
 
 use super::segment::{self, BySize, Reader, Unpacked};
-use super::{Entry, Filed, Log, PackedSegment, row};
+use super::{Batch, Entry, Log, PackedSegment, row};
 use crate::store::backend::Backend;
 use crate::store::error::{AtPath, guarded, is_the_disks};
 use crate::store::{Disk, Folder, Opening, StoreError};
@@ -201,7 +201,7 @@ impl Log for RedbLog {
         Ok(last.unwrap_or(first - 1))
     }
 
-    async fn append(&self, records: &[Filed<'_>]) -> Result<(), StoreError> {
+    async fn append(&self, Batch { records, .. }: Batch<'_>) -> Result<(), StoreError> {
         let Some((_, first)) = records.first() else { return Ok(()) };
         let is_full = |segments: &Segments| segments.filled.load(Ordering::Relaxed) >= self.segment_bytes;
         if self.segments.read().as_ref().is_some_and(is_full) {
@@ -246,6 +246,10 @@ impl Log for RedbLog {
             self.packed_up_to.store(firsts[firsts.len() - 1], Ordering::Relaxed);
             return Ok(false);
         };
+        // The copy must not take the room that commits need.
+        if self.disk.free_and_total(&self.folder).at(&self.folder)?.0 < self.segment_bytes.saturating_mul(2) {
+            return Ok(false);
+        }
         let mut packed = self.begin_packed(first)?;
         match guarded(|| packed.add_all(&*self.closed_segment(first)?)).ok().transpose()? {
             Some(count) if count == next - first => packed.finish()?,

@@ -1,6 +1,7 @@
 //! The redb file that holds the views up to some position.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use docket_log_format::Tree;
 use docket_projections::views::{RawRow, Space, ViewError, Views, in_order};
 use docket_projections::{Head, VERSION};
 use parking_lot::Mutex;
+use quick_cache::unsync::Cache;
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -27,6 +29,8 @@ const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("rows");
 /// One row: from the version of the projectors to what they have covered.
 const COVERED: TableDefinition<u64, &[u8]> = TableDefinition::new("covered");
 const CACHE_BYTES: usize = 32 << 20;
+const HOT_ROWS: usize = 1024;
+const HOT_ROW_BYTES: usize = 2 << 10;
 
 /// The part of the log that a set of views is made from.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -164,6 +168,7 @@ impl ViewFile {
         Ok(Snapshot {
             rows,
             runs,
+            hot: Cache::new(HOT_ROWS).into(),
             alarm: self.alarm.clone(),
             covered: serde_json::from_slice(&covered).map_err(unusable)?,
         })
@@ -174,6 +179,8 @@ impl ViewFile {
 pub struct Snapshot {
     rows: ReadOnlyTable<&'static [u8], &'static [u8]>,
     runs: Runs,
+    /// Rows that many requests read and few change, such as keys and policies.
+    hot: RefCell<Cache<Vec<u8>, Vec<u8>>>,
     alarm: Alarm,
     pub covered: Covered,
 }
@@ -186,10 +193,10 @@ impl Snapshot {
             hasher.update(key);
             hasher.update(value);
         };
+        let Self { covered, runs, .. } = self;
         let hash_half = |half| {
-            let mut hasher = Sha256::new_with_prefix(self.covered.to_bytes());
-            guarded(|| self.runs.each_of_half(half, |key, value| add(&mut hasher, key, value)))
-                .map(|()| hasher)
+            let mut hasher = Sha256::new_with_prefix(covered.to_bytes());
+            guarded(|| runs.each_of_half(half, |key, value| add(&mut hasher, key, value))).map(|()| hasher)
         };
         let hash_all = || {
             let (hasher, other) = std::thread::scope(|scope| {
@@ -209,11 +216,18 @@ impl Snapshot {
 
 impl Views for Snapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, ViewError> {
+        if let Some(value) = self.hot.borrow().get(key) {
+            return Ok(Some(value.clone().into()));
+        }
         let get = || match key[0] {
             ..Space::FIRST_SORTED => self.runs.get(key),
             _ => self.rows.get(key)?.map(|stored| checked(key, stored.value()).map(Vec::from)).transpose(),
         };
-        Ok(self.alarm.guard(get)?.map(Cow::Owned))
+        let found = self.alarm.guard(get)?;
+        if let Some(value) = found.as_ref().filter(|value| value.len() <= HOT_ROW_BYTES) {
+            self.hot.borrow_mut().insert(key.into(), value.clone());
+        }
+        Ok(found.map(Cow::Owned))
     }
 
     fn scan(&self, keys: Range<&[u8]>, order: Order, limit: usize) -> Result<Vec<RawRow>, ViewError> {

@@ -183,7 +183,7 @@ async fn recover(global: &Global) -> anyhow::Result<()> {
     };
     timeout(Duration::from_secs(30), granted)
         .await
-        .context("the server has not taken the key; it will at its next start")?;
+        .context("the server has not taken the key; it will at its next start, or if it is one of several nodes, when it leads")?;
     let file = folder.bearer_key("operator");
     if global.json {
         return output::json(&json!({"file": file.to_string_lossy(), "key": read_text(&file)?}));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use docket_contracts::cards::Cards;
 
-use super::{Global, Usage, output};
+use super::{Global, Usage, output, variable};
 use crate::instance::Instance;
 use crate::settings::Settings;
 use crate::store::{Folder, Manifest, StoreError};
@@ -48,8 +48,11 @@ impl Link {
 
     async fn to_folder(folder: &Folder) -> anyhow::Result<Self> {
         // Cards say what a server offers to others. Whoever can open the folder has it all.
-        let (settings, started) =
-            (Settings { cards: Cards::all(), ..Settings::read(folder)? }, Instant::now());
+        let mut settings = Settings { cards: Cards::all(), advertise: None, ..Settings::read(folder)? };
+        let is_a_node = Manifest::read(folder)?.is_some_and(|it| it.node.is_some());
+        settings.log =
+            variable("DOCKET_LOG").and_then(|url| url.parse().ok()).or(settings.log).filter(|_| is_a_node);
+        let started = Instant::now();
         let _progress = output::progress("{spinner} opening the store");
         loop {
             let error = match Instance::open(folder, &settings) {

@@ -8,6 +8,7 @@ use super::{Global, Usage, output, source};
 use crate::restore::{self, Report, Until};
 use crate::settings::Settings;
 use crate::store::Folder;
+use crate::store::postgres::{DatabaseUrl, Postgres};
 
 /// Make a new store, in the folder that --data names, from a backup or an export
 #[derive(Args)]
@@ -27,6 +28,9 @@ pub struct Restore {
     /// The verifier key to hold the source to [default: the one that the source has]
     #[arg(long, value_name = "FILE")]
     log_key: Option<PathBuf>,
+    /// Put the log in this empty PostgreSQL database, and make the folder a node of it
+    #[arg(long, value_name = "URL", env = "DOCKET_LOG", hide_env_values = true)]
+    log: Option<DatabaseUrl>,
 }
 
 fn until(text: &str) -> Result<Until, String> {
@@ -51,6 +55,11 @@ impl Restore {
             until: self.until,
             reapply: self.reapply.map(|path| source::open(&path, "reading what came later")).transpose()?,
             segment_bytes: Settings::read(backup.as_ref().unwrap_or(&folder))?.segment_bytes.get(),
+            database: self
+                .log
+                .or(Settings::read(&folder)?.log)
+                .map(|url| Postgres::at(&url, None))
+                .transpose()?,
             backup,
         };
         let report = restore

@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use crate::effects;
 use crate::instance::Instance;
 use crate::operation::scrub;
 use crate::settings::Settings;
+use crate::store::postgres::DatabaseUrl;
 use crate::surfaces::http::{self, Api, Listener, Tls};
 
 /// Run the server. The first start makes the data folder and its keys
@@ -37,6 +38,12 @@ pub struct Serve {
     /// Allow an address other than loopback, since a proxy in front ends TLS
     #[arg(long)]
     pub behind_proxy: bool,
+    /// Be one of several nodes, whose log is in this PostgreSQL database: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, value_name = "URL", env = "DOCKET_LOG", hide_env_values = true)]
+    pub log: Option<DatabaseUrl>,
+    /// The URL at which the other nodes reach this one
+    #[arg(long, value_name = "URL", env = "DOCKET_ADVERTISE")]
+    pub advertise: Option<String>,
 }
 
 impl Serve {
@@ -66,6 +73,12 @@ impl Serve {
             &self.listen.unwrap_or(settings.listen.clone()),
             tls.is_some() || self.behind_proxy || settings.behind_proxy,
         )?;
+        settings.log = self.log.or(settings.log);
+        settings.advertise = match (self.advertise.or(settings.advertise), &settings.log) {
+            (Some(url), Some(_)) => Some(advertised(&url, self.behind_proxy || settings.behind_proxy)?),
+            (None, None) => None,
+            _ => return Err(Usage("--log and --advertise go together".into()).into()),
+        };
         let _flushes_the_log_lines = start_logging(global.json, log_level)?;
         // Every stream is a descriptor. Where the limit cannot be raised, fewer connections are let in.
         let descriptors = getrlimit(Resource::Nofile);
@@ -89,6 +102,7 @@ impl Serve {
                 biased;
                 served = serve(&instance, (address, tls), &settings) => served,
                 Err(error) = beside => Err(error),
+                cause = instance.pipeline.store().halted() => Err(cause).context("this node has stopped"),
             }
         });
         runtime.shutdown_background();
@@ -151,6 +165,25 @@ fn resolve(listen: &str, has_tls: bool) -> Result<SocketAddr, Usage> {
         )));
     }
     Ok(address)
+}
+
+fn advertised(url: &str, is_behind_a_proxy: bool) -> Result<String, Usage> {
+    let (url, malformed) =
+        (url.trim_end_matches('/'), || Usage("--advertise must be like https://HOST:PORT".into()));
+    let uri: hyper::Uri = url.parse().map_err(|_| malformed())?;
+    let host = uri
+        .host()
+        .filter(|_| uri.path_and_query().is_none_or(|it| it == "/") && !url.contains('@'))
+        .ok_or_else(malformed)?;
+    let is_loopback =
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    match uri.scheme_str() {
+        Some("http") if !is_loopback && !is_behind_a_proxy => Err(Usage(format!(
+            "keys would cross the network to {url} in the clear; advertise https, or pass --behind-proxy"
+        ))),
+        Some("http" | "https") => Ok(url.into()),
+        _ => Err(malformed()),
+    }
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {

@@ -5,11 +5,10 @@ use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::uri::Authority;
-use hyper::{HeaderMap, Method, Request, StatusCode};
+use hyper::{HeaderMap, Request, StatusCode};
 
 use super::{Api, Response, response};
 use crate::families::access::SESSION_SECONDS;
-use crate::operation::links::LOGIN_PATH;
 
 macro_rules! files {
     ($($name:literal),+ $(,)?) => {
@@ -65,18 +64,16 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-impl Api {
-    pub(super) fn console_file<B>(&self, request: &Request<B>) -> Option<Response> {
-        match request.uri().path() {
-            "/" => Some(file(StatusCode::OK, "", PAGE)),
-            LOGIN_PATH if request.method() == Method::GET => Some(self.sign_in(request)),
-            path => FILES
-                .iter()
-                .find(|(name, _)| *name == path)
-                .map(|(name, text)| file(StatusCode::OK, name, text)),
+pub(super) fn file_at(path: &str) -> Option<Response> {
+    match path {
+        "/" => Some(file(StatusCode::OK, "", PAGE)),
+        _ => {
+            FILES.iter().find(|(name, _)| *name == path).map(|(name, text)| file(StatusCode::OK, name, text))
         }
     }
+}
 
+impl Api {
     /// A browser shares cookies between ports, so each store has a name of its own.
     fn cookie_name(&self) -> String {
         format!(
@@ -85,7 +82,7 @@ impl Api {
         )
     }
 
-    fn sign_in<B>(&self, request: &Request<B>) -> Response {
+    pub(super) fn sign_in<B>(&self, request: &Request<B>) -> Response {
         let (links, query) = (&self.pipeline.services.links, request.uri().query().unwrap_or_default());
         let Some(secret) = links.redeem(query, self.pipeline.store().now()) else {
             return file(StatusCode::GONE, "", PAGE);

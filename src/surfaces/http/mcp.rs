@@ -13,7 +13,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use super::{Api, Response};
-use crate::pipeline::{LOCAL_OWNER, most_bytes, read_up_to};
+use crate::pipeline::{LOCAL_OWNER, Share, most_bytes, read_up_to};
 use crate::surfaces::mcp::Server;
 
 const BODY_LIMIT: usize = 4 << 20;
@@ -43,7 +43,7 @@ impl Api {
             }
             let api = api.clone();
             async move {
-                let response = api.call(request.map(Full::new)).await;
+                let response = api.call(request.map(Full::new), Share::Whole).await;
                 let status = response.status();
                 Ok((
                     status,

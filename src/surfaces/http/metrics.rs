@@ -58,6 +58,11 @@ impl Metrics {
                 "1 while only what is urgent goes on",
                 pipeline.services.reserve.is_reached().into(),
             ),
+            (
+                "leader",
+                "1 if this process appends to the log, and 0 if it follows",
+                store.term().is_some().into(),
+            ),
             ("waiting_requests", "Requests under way", pipeline.waiting.inside() as i64),
             ("open_streams", "Streams and exports under way", pipeline.streams.inside() as i64),
             (

@@ -1,6 +1,7 @@
 //! HTTP: routes read off the catalog, and the open ones beside them.
 
 mod console;
+mod follower;
 mod mcp;
 mod metrics;
 mod openapi;
@@ -26,8 +27,10 @@ pub use response::{Response, ResponseBody};
 pub use server::{Listener, serve};
 pub use tls::Tls;
 
+use crate::operation::links::LOGIN_PATH;
 use crate::operation::{Media, new_correlation_id};
-use crate::pipeline::{Answer, Pipeline, Target};
+use crate::pipeline::{Answer, Pipeline, Share, Target};
+use crate::store::Leader;
 
 /// How long the rest of a refused body is read and thrown away. Closing on a client that is still
 /// sending would reset the connection before it had read why.
@@ -39,6 +42,7 @@ pub struct Api {
     router: matchit::Router<Vec<usize>>,
     metrics: Metrics,
     openapi: OnceLock<Bytes>,
+    clients: follower::Clients,
 }
 
 impl Api {
@@ -51,24 +55,41 @@ impl Api {
         for (path, entries) in by_path {
             router.insert(path, entries).expect("the catalog's paths do not clash");
         }
-        Self { pipeline, router, metrics: Metrics::new(), openapi: OnceLock::new() }
+        Self {
+            pipeline,
+            router,
+            metrics: Metrics::new(),
+            openapi: OnceLock::new(),
+            clients: Default::default(),
+        }
     }
 
     pub async fn handle<B>(self: &Arc<Self>, mut request: Request<B>) -> Response
     where
         B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
     {
-        let path = request.uri().path();
-        if matches!(*request.method(), Method::GET | Method::HEAD)
-            && let Some(response) = self.open_route(path).or_else(|| self.console_file(&request))
+        let is_a_read = matches!(*request.method(), Method::GET | Method::HEAD);
+        if is_a_read
+            && let Some(response) =
+                self.open_route(request.uri().path()).or_else(|| console::file_at(request.uri().path()))
         {
             return response;
+        }
+        if self.pipeline.store().term().is_none() {
+            request = match Box::pin(self.follow(request)).await {
+                Ok(response) => return response,
+                Err(request) => request,
+            };
+        }
+        let path = request.uri().path();
+        if path == LOGIN_PATH && request.method() == Method::GET {
+            return self.sign_in(&request);
         }
         if path == "/mcp" {
             return Box::pin(self.mcp(request)).await.unwrap_or_else(|error| self.refuse(error));
         }
         match self.take_cookie(request.headers_mut()) {
-            Ok(()) => self.call(request).await,
+            Ok(()) => self.call(request, Share::Whole).await,
             Err(error) => self.refuse(error),
         }
     }
@@ -82,7 +103,7 @@ impl Api {
     }
 
     /// For a route of the catalog.
-    async fn call<B>(&self, request: Request<B>) -> Response
+    async fn call<B>(&self, request: Request<B>, share: Share) -> Response
     where
         B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
     {
@@ -90,7 +111,12 @@ impl Api {
         let started = Instant::now();
         let target = self.route(&head.method, &head.uri);
         let action = target.as_ref().map_or("unknown", |target| target.entry.descriptor.action);
-        let answer = self.pipeline.call(target, &head.headers, &mut body).await;
+        let is_for_the_audit =
+            target.as_ref().is_ok_and(|it| it.entry.is_local()) && follower::is_for_the_audit(&head.headers);
+        let answer = self
+            .pipeline
+            .call(target, if is_for_the_audit { Share::TheAudit } else { share }, &head.headers, &mut body)
+            .await;
         if !body.is_end_stream() && !head.headers.contains_key(header::EXPECT) {
             tokio::spawn(tokio::time::timeout(LINGER, async move {
                 while let Some(Ok(_)) = body.frame().await {}
@@ -120,7 +146,11 @@ impl Api {
     fn open_route(&self, path: &str) -> Option<Response> {
         let (json, services) = (Media::Json.content_type(), &self.pipeline.services);
         let (content_type, body) = match path {
-            "/readyz" if services.stopping.is_cancelled() || !services.store.is_available() => {
+            "/readyz"
+                if services.stopping.is_cancelled()
+                    || !services.store.is_available()
+                    || *services.store.leader().borrow() == Leader::Unknown =>
+            {
                 return Some(self.refuse(Code::Unavailable.because("the store is not taking requests")));
             }
             "/healthz" | "/readyz" => (json, Bytes::from_static(br#"{"status":"ok"}"#)),
@@ -138,8 +168,12 @@ impl Api {
 
     /// A refusal from outside the pipeline.
     fn refuse(&self, error: Error) -> Response {
+        self.refuse_as(false, error)
+    }
+
+    fn refuse_as(&self, is_repo: bool, error: Error) -> Response {
         let answer = Answer::to_a_stranger(new_correlation_id(), error);
-        response::of(answer, false, self.pipeline.store().manifest().epoch)
+        response::of(answer, is_repo, self.pipeline.store().manifest().epoch)
     }
 
     /// Logs and counts a request. No path, query or message goes in, since those can hold content.

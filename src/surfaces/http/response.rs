@@ -8,7 +8,7 @@ use futures_util::{Stream, StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::StatusCode;
-use hyper::body::Frame;
+use hyper::body::{Body as _, Frame};
 use hyper::header::{self, HeaderName, HeaderValue};
 use tokio::sync::Semaphore;
 
@@ -97,23 +97,32 @@ fn streamed(
     chunks: impl Stream<Item = Result<Bytes, Error>> + Send + 'static,
     pass: Option<Pass>,
 ) -> Response {
-    // hyper would ask for many chunks ahead, and hold them all for a reader that has stalled. It would also drop
-    // those at an error, and the last of them says why.
-    let frames = stream::unfold(
-        (Box::pin(chunks), Arc::new(Semaphore::new(1)), pass),
-        |(mut chunks, turns, pass)| async {
-            let turn = turns.clone().acquire_owned().await;
-            let frame = chunks
-                .next()
-                .await?
-                .map(|body| Frame::data(Bytes::from_owner(Holding { body, _held: turn })));
-            Some((frame, (chunks, turns, pass)))
-        },
-    );
+    let frames = chunks.map(move |chunk| {
+        let _held_while_sending = &pass;
+        chunk.map(Frame::data)
+    });
     let body = Either::Right(StreamBody::new(frames).boxed_unsync());
     let mut response = with_body(StatusCode::OK, media.content_type(), "no-cache", body);
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
     response
+}
+
+/// Has hyper ask for a chunk only once it has written the one before. It would hold many for a reader that has stalled,
+/// and would drop them at an error, though the last of them says why.
+pub(super) fn paced(response: Response) -> Response {
+    response.map(|body| match body {
+        Either::Right(chunks) if chunks.size_hint().exact().is_none() => {
+            let frames = stream::unfold((chunks, Arc::new(Semaphore::new(1))), |(mut chunks, turns)| async {
+                let turn = turns.clone().acquire_owned().await;
+                let hold = |frame: Frame<Bytes>| {
+                    frame.map_data(|body| Bytes::from_owner(Holding { body, _held: turn }))
+                };
+                Some((chunks.frame().await?.map(hold), (chunks, turns)))
+            });
+            Either::Right(StreamBody::new(frames).boxed_unsync())
+        }
+        whole => whole,
+    })
 }
 
 fn with_body(

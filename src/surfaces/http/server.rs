@@ -21,6 +21,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
+use super::response::paced;
 use super::{Api, Tls};
 use crate::settings::Limits;
 
@@ -82,7 +83,8 @@ async fn accept(api: &Arc<Api>, listener: Listener, limits: &Limits, graceful: &
             let (http, watcher) = (http.clone(), graceful.watcher());
             tokio::spawn(async move {
                 let Some(socket) = opening.await else { return };
-                let service = service_fn(|request| async { Ok::<_, Infallible>(api.handle(request).await) });
+                let service =
+                    service_fn(|request| async { Ok::<_, Infallible>(paced(api.handle(request).await)) });
                 // How a connection ends is the client's business.
                 let _ = watcher.watch(http.serve_connection(socket, service)).await;
                 drop(place);

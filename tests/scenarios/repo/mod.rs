@@ -83,7 +83,7 @@ impl Checkout {
     }
 
     #[track_caller]
-    fn git(&self, arguments: &str) -> String {
+    pub fn git(&self, arguments: &str) -> String {
         Ran::of(self.command().args(arguments.split_whitespace())).ok().trim_end().to_owned()
     }
 

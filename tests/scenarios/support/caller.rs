@@ -32,6 +32,11 @@ impl Caller {
         caller
     }
 
+    /// The same caller, of another server.
+    pub fn at(&self, url: &str) -> Self {
+        Self { url: url.into(), ..self.clone() }
+    }
+
     pub fn without(&self, header: &str) -> Self {
         let mut caller = self.clone();
         caller.headers.remove(header).expect("the header was set");
@@ -147,10 +152,10 @@ impl Caller {
         self.try_stream(path).unwrap()
     }
 
-    /// Nothing if the server cannot be reached.
+    /// Nothing if the server cannot be reached, or is unavailable.
     #[track_caller]
     pub fn try_stream(&self, path: &str) -> Option<Frames> {
-        let (head, body) = self.open("GET", path, b"").ok()?.into_parts();
+        let (head, body) = self.open("GET", path, b"").ok().filter(|it| it.status() != 503)?.into_parts();
         assert_eq!(head.status, 200);
         Some(Frames {
             headers: head.headers,

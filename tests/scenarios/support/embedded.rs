@@ -9,7 +9,7 @@ use docket::effects;
 use docket::instance::Instance;
 use docket::pipeline::{Catalog, Entry};
 use docket::settings::Settings;
-use docket::store::log::{self, Filed, Log, RedbLog};
+use docket::store::log::{self, Batch, Log, RedbLog};
 use docket::store::{Folder, StoreError, Surroundings};
 use docket::surfaces::http::{Api, Listener, serve};
 use docket_contracts::Time;
@@ -56,15 +56,15 @@ impl Log for FaultyLog {
         }
     }
 
-    async fn append(&self, records: &[Filed<'_>]) -> Result<(), StoreError> {
+    async fn append(&self, batch: Batch<'_>) -> Result<(), StoreError> {
         while self.1.disk_is_stuck.load(SeqCst) {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
         if !self.1.disk_is_down.load(SeqCst) {
-            return self.0.append(records).await;
+            return self.0.append(batch).await;
         }
         if self.1.failures_are_durable.load(SeqCst) {
-            self.0.append(records).await?;
+            self.0.append(batch).await?;
         }
         Err(StoreError::Log("down".into()))
     }

@@ -172,6 +172,10 @@ impl Server {
         assert_eq!(status.code(), Some(0));
     }
 
+    pub fn has_ended(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
     pub fn kill(self) {}
 }
 
