@@ -32,11 +32,14 @@ impl Feed {
     }
 
     /// Waits for records, and gives some to `send` as an id and JSON. Returns false at the end: the
-    /// key is no longer good, or the server is stopping. Dropping the future loses nothing.
+    /// key is no longer good, or the server is stopping or has lost its log. Dropping the future loses nothing.
     pub async fn next(&mut self, mut send: impl FnMut(u64, &[u8])) -> Result<bool, Error> {
         let services = self.reading.services.clone();
-        while !services.stopping.is_cancelled() {
+        loop {
             let change = services.next_change(self.topic);
+            if services.stopping.is_cancelled() || services.store.is_cut_off() {
+                break;
+            }
             match self.fill(&services).await {
                 Ok(false) => break,
                 Ok(true) if !self.found.is_empty() => return self.deliver(&mut send).await.map(|()| true),

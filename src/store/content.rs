@@ -110,8 +110,10 @@ pub(super) struct ContentKeys {
 
 #[derive(Default)]
 struct Ids {
-    /// Durable and never used.
+    /// Durable and never used. It ends at 0 until it is known where the log does.
     fresh: Range<u64>,
+    /// A pool whose write failed may yet arrive, so it is only ever tried again as it was.
+    unconfirmed: Option<Vec<Slot>>,
     /// Left over from before this start. A commit that was lost may have left content on the disk
     /// under one, where no erasure would reach it, so they are never used, and go with the next
     /// erasure or new key. Until then a start changes nothing here.
@@ -145,17 +147,29 @@ impl ContentKeys {
     pub fn resume_after(&self, last_used: u64, last_slot: u64) {
         let next = last_slot.max(last_used) + 1;
         self.cache.lock().clear();
-        *self.ids.lock() = Ids { fresh: next..next, orphaned: last_used + 1..next };
+        *self.ids.lock() = Ids { fresh: next..next, orphaned: last_used + 1..next, unconfirmed: None };
+    }
+
+    /// Until it resumes it hands out no id, and takes none for an orphan.
+    pub fn suspend(&self) {
+        *self.ids.lock() = Ids::default();
     }
 
     /// The id of a key that is durable and has never been used.
     pub fn allocate(&self, random: &Random) -> Result<u64, StoreError> {
         let mut ids = self.ids.lock();
+        if ids.fresh.end == 0 {
+            return Err(StoreError::Unavailable);
+        }
         if ids.fresh.is_empty() {
             self.wipe_orphans(&mut ids)?;
-            let (first, slots): (_, [_; POOL as usize]) =
-                (ids.fresh.end, std::array::from_fn(|_| new_slot(random, None)));
-            self.vault.put_slots(first, &slots).and_then(|()| self.vault.sync())?;
+            let first = ids.fresh.end;
+            let slots =
+                ids.unconfirmed.take().unwrap_or_else(|| (0..POOL).map(|_| new_slot(random, None)).collect());
+            if let Err(error) = self.vault.put_slots(first, &slots).and_then(|()| self.vault.sync()) {
+                ids.unconfirmed = Some(slots);
+                return Err(error);
+            }
             ids.fresh = first..first + POOL;
             let keys = ids.fresh.clone().zip(slots.iter().filter_map(ContentKey::from_slot));
             keys.for_each(|(id, key)| self.cache.lock().insert(id, key.into()));

@@ -1,5 +1,6 @@
 //! A node of a log that several share: it follows the log, and leads when it can.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -70,6 +71,16 @@ impl Store {
         }
     }
 
+    /// Whether this node has been unable to follow the log for so long that its streams should go elsewhere.
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off.load(Relaxed)
+    }
+
+    /// Has this node hand its lease over, and take no other.
+    pub fn retire(&self) {
+        self.is_retiring.store(true, Relaxed);
+    }
+
     /// Ends if this node cannot go on, with the reason.
     pub async fn halted(&self) -> StoreError {
         self.halted.wait().await.clone()
@@ -92,21 +103,28 @@ impl Store {
                 Some(_) => std::thread::park_timeout(RENEW_EVERY),
                 None => block_on(lease.news(LOOK_EVERY)),
             }
-            match self.align() {
-                Ok(()) => last_aligned = Instant::now(),
-                Err(cause) => {
-                    if last_aligned.elapsed() > LEASE && self.announce(Leader::Unknown) {
-                        tracing::warn!(%cause, "this node cannot follow the log");
-                    }
-                    self.note_failure(cause);
-                }
+            let aligned = self.align().inspect(|()| last_aligned = Instant::now());
+            let is_cut_off = aligned.is_err() && last_aligned.elapsed() > LEASE;
+            if !self.is_cut_off.swap(is_cut_off, Relaxed) && is_cut_off {
+                tracing::warn!(
+                    cause = aligned.as_ref().err().map(tracing::field::display),
+                    "this node cannot follow the log"
+                );
+                self.announce(Leader::Unknown);
+                self.wakes.ring_all();
             }
+            aligned.unwrap_or_else(|cause| self.note_failure(cause));
         }
     }
 
     /// Brings this node in line with the shared log, and has it lead if nobody does.
     pub(super) fn align(&self) -> Result<(), StoreError> {
         let Some(lease) = &self.lease else { return Ok(()) };
+        let is_retiring = self.is_retiring.load(Relaxed);
+        if is_retiring && std::mem::take(&mut self.state.lock().leads) {
+            self.commit_queued();
+            block_on(lease.resign());
+        }
         let (had, mut standing) = (self.durable_position(), block_on(lease.look())?);
         if standing.size < had {
             return Err(StoreError::Diverged(format!(
@@ -125,7 +143,7 @@ impl Store {
             self.announce(standing.leader.clone());
         }
         self.follow(&standing)?;
-        if !matches!(standing.leader, Leader::At(..)) {
+        if !matches!(standing.leader, Leader::At(..)) && !is_retiring {
             standing = block_on(lease.take())?;
             self.follow(&standing)?;
             matches!(standing.leader, Leader::Here(_)).then(|| self.begin_leading()).transpose()?;
@@ -134,14 +152,11 @@ impl Store {
         Ok(())
     }
 
-    /// Says whether that is news.
-    fn announce(&self, leader: Leader) -> bool {
-        let is_news = *self.leader.borrow() != leader;
-        if is_news {
+    fn announce(&self, leader: Leader) {
+        if *self.leader.borrow() != leader {
             tracing::info!(?leader, "the leader has changed");
             self.leader.send_replace(leader);
         }
-        is_news
     }
 
     /// Does what a start does for a store that has its log to itself.

@@ -33,7 +33,7 @@ mod wakes;
 mod workers;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use docket_contracts::Time;
 use docket_contracts::log::Family;
@@ -80,6 +80,8 @@ pub struct Store {
     lease: Option<Arc<dyn Lease>>,
     leader: watch::Sender<Leader>,
     halted: SetOnce<StoreError>,
+    is_cut_off: AtomicBool,
+    is_retiring: AtomicBool,
     clock: Box<dyn Fn() -> Time + Send + Sync>,
     random: Random,
     flush_bytes: usize,
@@ -137,7 +139,15 @@ impl Store {
         let Surroundings { log, vault, lease, clock, random, flush_bytes, is_stepped } = with;
         let (keys, notary) = (ContentKeys::new(vault), Notary::open(folder, &manifest.origin)?);
         let (witness, progress) = (notary.kept()?, &AtomicU64::new(0));
-        let source = Source { log: &*log, keys: &keys, witness, flush_bytes, is_stepped, progress };
+        let source = Source {
+            log: &*log,
+            keys: &keys,
+            witness,
+            flush_bytes,
+            is_stepped,
+            is_shared: lease.is_some(),
+            progress,
+        };
         let Projector { file, views, covered, flushed, from_nothing, .. } =
             Projector::load(folder, &source, &notary)?;
         let leads = lease.is_none();
@@ -145,6 +155,8 @@ impl Store {
             lease,
             leader: watch::Sender::new(if leads { Leader::Here(0) } else { Leader::Unknown }),
             halted: SetOnce::new(),
+            is_cut_off: AtomicBool::new(false),
+            is_retiring: AtomicBool::new(false),
             folder: folder.clone(),
             manifest,
             log,

@@ -20,6 +20,8 @@ pub(super) struct Source<'a> {
     pub witness: Checkpoint,
     pub flush_bytes: usize,
     pub is_stepped: bool,
+    /// A write may then be on its way to the log even now, so its end says nothing of which keys are unused.
+    pub is_shared: bool,
     pub progress: &'a AtomicU64,
 }
 
@@ -69,7 +71,10 @@ impl Projector {
             resumed => resumed?,
         };
         folder.disk.discard(&scratch_path(folder))?;
-        keys.resume_after(projector.covered.head.last_content_key, last_slot);
+        match source.is_shared {
+            true => keys.suspend(),
+            false => keys.resume_after(projector.covered.head.last_content_key, last_slot),
+        }
         if projector.finished_an_erasure {
             keys.destroy_orphans()?;
         }

@@ -66,7 +66,15 @@ impl Store {
 
     pub(super) fn source<'a>(&'a self, witness: Checkpoint, progress: &'a AtomicU64) -> Source<'a> {
         let Self { log, keys, flush_bytes, is_stepped, .. } = self;
-        Source { log: &**log, keys, witness, flush_bytes: *flush_bytes, is_stepped: *is_stepped, progress }
+        Source {
+            log: &**log,
+            keys,
+            witness,
+            flush_bytes: *flush_bytes,
+            is_stepped: *is_stepped,
+            is_shared: self.lease.is_some(),
+            progress,
+        }
     }
 
     fn take_over(&self, mut rebuilt: Projector, source: &Source) -> Result<(), StoreError> {

@@ -22,7 +22,7 @@ pub trait Vault: Send + Sync {
 
     fn slot(&self, id: u64) -> Result<Slot, StoreError>;
 
-    /// They are durable after the next `sync`.
+    /// For slots that are new, or the same again. They are durable after the next `sync`.
     fn put_slots(&self, first: u64, slots: &[Slot]) -> Result<(), StoreError>;
 
     fn sync(&self) -> Result<(), StoreError>;

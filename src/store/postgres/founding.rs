@@ -63,7 +63,7 @@ impl Postgres {
         (manifest, key): (&Manifest, &SigningKey),
     ) -> Result<(), StoreError> {
         self.holding(Founding::ForARestore)?.check_vacant()?;
-        block_on(self.take_as(""))?;
+        block_on(self.take())?;
         for slots in (1..=vault.recover()?).collect::<Vec<_>>().chunks(COPIED_RECORDS as usize) {
             self.put_slots(
                 slots[0],

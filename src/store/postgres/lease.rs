@@ -53,17 +53,6 @@ impl Postgres {
             },
         })
     }
-
-    pub(super) async fn take_as(&self, url: &str) -> Result<Standing, StoreError> {
-        let taken = self
-            .0
-            .for_the_lease
-            .query(TAKE, parameters![self.0.holder.clone(), url.to_owned(), LEASE.as_secs_f64()]);
-        match taken.await?.pop() {
-            Some(row) => self.standing(&row),
-            None => self.look().await,
-        }
-    }
 }
 
 #[async_trait]
@@ -82,12 +71,13 @@ impl Lease for Postgres {
     }
 
     async fn take(&self) -> Result<Standing, StoreError> {
-        let Some(url) = &self.0.advertised else { return self.look().await };
-        self.take_as(url).await.inspect(|it| {
-            if matches!(it.leader, Leader::Here(_)) {
-                self.0.for_news.close();
-            }
-        })
+        let node = &self.0;
+        let taken = node
+            .for_the_lease
+            .query(TAKE, parameters![node.holder.clone(), node.advertised.clone(), LEASE.as_secs_f64()]);
+        let Some(row) = taken.await?.pop() else { return self.look().await };
+        node.for_news.close();
+        self.standing(&row)
     }
 
     async fn resign(&self) {

@@ -28,8 +28,8 @@ pub struct Postgres(Arc<Node>);
 struct Node {
     /// Stands for this process in the lease.
     holder: String,
-    /// Where other nodes reach it. Without that it never leads.
-    advertised: Option<String>,
+    /// Where other nodes reach it. A command that runs with no server has no such place.
+    advertised: String,
     /// That of its lease; 0 if it has none.
     term: AtomicI64,
     news: Arc<Notify>,
@@ -54,7 +54,7 @@ impl Postgres {
             |seconds, bell| Connection::new(runtime.handle(), &to, Duration::from_secs(seconds), bell);
         Ok(Self(Arc::new(Node {
             holder: hex::encode(rand::random::<[u8; 8]>()),
-            advertised,
+            advertised: advertised.unwrap_or_default(),
             term: AtomicI64::new(0),
             for_the_lease: connection(3, None),
             for_news: connection(3, Some(news.clone())),

@@ -19,7 +19,7 @@ macro_rules! fenced {
 const PUT_SLOTS: &str = fenced!(
     "put as (
         insert into docket.keys select $3::bigint + n - 1, slot from fenced, unnest($4::bytea[]) with ordinality as slots (slot, n)
-        on conflict (id) do update set slot = excluded.slot
+        on conflict (id) do nothing
     ) select from fenced"
 );
 const DESTROY: &str = fenced!(

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{bail, ensure};
 use clap::{Args, Subcommand};
 use docket_contracts::access::{IssuedKey, Key, NewKey, RotatedKey, Scope};
 use docket_contracts::identity::{Actor, ActorType, Subject, Surface, TenantSlot, Trust};
@@ -174,16 +174,21 @@ async fn recover(global: &Global) -> anyhow::Result<()> {
     let (link, folder) = (Link::find(global).await?, global.folder());
     recovery::ask(&folder)?;
     if let Link::InProcess(instance) = &link {
-        recovery::grant(instance.pipeline.store()).await?;
+        recovery::grant(instance.pipeline.store())
+            .await
+            .inspect_err(|_| drop(std::fs::remove_file(folder.recovery_key())))?;
     }
     let granted = async {
         while folder.recovery_key().exists() {
             sleep(Duration::from_millis(20)).await;
         }
     };
-    timeout(Duration::from_secs(30), granted)
-        .await
-        .context("the server has not taken the key; it will at its next start, or if it is one of several nodes, when it leads")?;
+    if timeout(Duration::from_secs(10), granted).await.is_err() {
+        std::fs::remove_file(folder.recovery_key())?;
+        bail!(
+            "the server has not taken a new key; if it is one of several nodes, run this on the one that leads"
+        );
+    }
     let file = folder.bearer_key("operator");
     if global.json {
         return output::json(&json!({"file": file.to_string_lossy(), "key": read_text(&file)?}));

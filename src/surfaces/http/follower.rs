@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use docket_contracts::{Code, Error};
+use futures_util::{FutureExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Either, Empty};
-use hyper::body::{Body, Buf};
+use http_body_util::{BodyExt, Either, Empty, StreamBody};
+use hyper::body::{Body, Buf, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{HeaderMap, Request, StatusCode};
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{Api, Response};
 use crate::net::HttpClient;
@@ -51,14 +52,17 @@ impl Api {
             timeout(PATIENCE, leaders.wait_for(will_do)).await.ok().and_then(Result::ok).map(|it| it.clone());
         let answered = match &leader {
             Some(Leader::Here(_)) => return Err(request),
-            Some(leader @ Leader::At(_, url)) => {
-                let is_local =
-                    self.route(request.method(), request.uri()).is_ok_and(|it| it.entry.is_local());
-                // A leader that is paused would never answer.
-                let replaced = async { drop(leaders.wait_for(|it| it != leader).await) };
-                match is_local {
-                    true => self.answer_here(request, url, replaced).await,
-                    false => self.pass_on(request, (url, "whole"), replaced).await,
+            Some(leader) => {
+                let entry = self.route(request.method(), request.uri()).ok().map(|it| it.entry);
+                let (is_local, waits) =
+                    entry.map_or((false, false), |it| (it.is_local(), it.descriptor.waits));
+                let (_counted, stopping) =
+                    (self.passed_on.token(), self.pipeline.services.stopping.cancelled());
+                tokio::select! {
+                    answered = async {
+                        if is_local { self.answer_here(request, leader).await } else { self.pass_on(request, leader, "whole").await }
+                    } => answered,
+                    () = stopping, if waits => Err(Code::Unavailable.because("this node is stopping; ask another")),
                 }
             }
             _ => Err(Code::Unavailable.because("no node leads just now; retry with the same key")),
@@ -66,12 +70,7 @@ impl Api {
         Ok(answered.unwrap_or_else(|error| self.refuse_as(is_repo, error)))
     }
 
-    async fn answer_here<B>(
-        &self,
-        mut request: Request<B>,
-        leader: &str,
-        replaced: impl Future,
-    ) -> Result<Response, Error>
+    async fn answer_here<B>(&self, mut request: Request<B>, leader: &Leader) -> Result<Response, Error>
     where
         B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
     {
@@ -83,7 +82,7 @@ impl Api {
         (*copy.method_mut(), *copy.uri_mut()) = (request.method().clone(), request.uri().clone());
         *copy.headers_mut() = request.headers().clone();
         copy.headers_mut().remove(header::CONTENT_LENGTH);
-        let audited = self.pass_on(copy, (leader, FOR_THE_AUDIT), replaced).await?;
+        let audited = self.pass_on(copy, leader, FOR_THE_AUDIT).await?;
         if audited.status() != StatusCode::OK {
             return Ok(audited);
         }
@@ -103,13 +102,20 @@ impl Api {
     async fn pass_on<B>(
         &self,
         request: Request<B>,
-        (leader, what): (&str, &'static str),
-        replaced: impl Future,
+        leader: &Leader,
+        what: &'static str,
     ) -> Result<Response, Error>
     where
         B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Send + 'static,
     {
-        let (mut head, body) = request.into_parts();
+        let (leaders, known) = (self.pipeline.store().leader(), leader.clone());
+        // A leader that is paused would never answer.
+        let replaced = move || {
+            let (mut leaders, known) = (leaders.clone(), known.clone());
+            async move { drop(leaders.wait_for(|it| *it != known).await) }
+        };
+        let (leader, (mut head, body)) =
+            (if let Leader::At(_, url) = leader { url.as_str() } else { "" }, request.into_parts());
         let body = outgoing(body);
         drop_hop_headers(&mut head.headers);
         head.headers.insert(PASSED_ON, HeaderValue::from_static(what));
@@ -131,11 +137,20 @@ impl Api {
         let mut response = tokio::select! {
             biased;
             response = send => response.inspect_err(|error| tracing::warn!(leader, "cannot reach the leader: {error:#}")).map_err(|_| unknown("cannot be reached"))?,
-            _ = replaced => return Err(unknown("has changed")),
+            () = replaced() => return Err(unknown("has changed")),
         };
         drop_hop_headers(response.headers_mut());
-        Ok(response
-            .map(|body| Either::Right(body.map_err(move |_| unknown("has broken off")).boxed_unsync())))
+        let watched = |body: Incoming| {
+            let frames = stream::unfold((body, replaced), move |(mut body, replaced)| async move {
+                let frame = tokio::select! {
+                    frame = body.frame() => frame?.ok(),
+                    () = replaced().then(|()| sleep(PATIENCE)) => None,
+                };
+                Some((frame.ok_or_else(|| unknown("has broken off")), (body, replaced)))
+            });
+            Either::Right(StreamBody::new(frames).boxed_unsync())
+        };
+        Ok(response.map(watched))
     }
 }
 

@@ -21,6 +21,7 @@ use hyper::body::Body;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode, Uri, header};
 use percent_encoding::percent_decode_str;
+use tokio_util::task::TaskTracker;
 
 use metrics::Metrics;
 pub use response::{Response, ResponseBody};
@@ -43,6 +44,8 @@ pub struct Api {
     metrics: Metrics,
     openapi: OnceLock<Bytes>,
     clients: follower::Clients,
+    /// The requests that the leader has yet to answer.
+    passed_on: TaskTracker,
 }
 
 impl Api {
@@ -61,6 +64,7 @@ impl Api {
             metrics: Metrics::new(),
             openapi: OnceLock::new(),
             clients: Default::default(),
+            passed_on: TaskTracker::new(),
         }
     }
 

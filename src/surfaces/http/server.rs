@@ -51,7 +51,9 @@ pub async fn serve(api: Arc<Api>, listeners: Vec<Listener>, limits: &Limits, sto
     api.pipeline.services.stopping.cancel();
     let requests_answered = async {
         sleep(GRACE).await;
-        while api.pipeline.waiting.inside() > 0 {
+        // Other nodes cannot reach this one any more, so they must not be kept waiting for its stragglers.
+        api.pipeline.store().retire();
+        while api.pipeline.waiting.inside() + api.passed_on.len() > 0 {
             sleep(GRACE).await;
         }
     };

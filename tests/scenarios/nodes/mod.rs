@@ -5,12 +5,14 @@ mod database;
 mod failover;
 
 use std::fs;
+use std::io::Write;
 use std::process::Command;
+use std::sync::atomic::Ordering::SeqCst;
 
-use crate::limits::gauge;
+use crate::limits::{begin, gauge};
 use crate::repo::{Checkout, command};
 use crate::support::*;
-use database::{Database, PASSWORD, free_port};
+use database::{Database, Line, PASSWORD, free_port};
 
 struct Node {
     server: Server,
@@ -57,7 +59,7 @@ fn assert_refused(site: &Site, log: &str, saying: &str) {
 #[ignore = "needs PostgreSQL"]
 fn a_new_node_catches_up_and_takes_any_request_and_an_erasure_reaches_it() {
     let database = Database::start();
-    let first = Node::start(&database.url());
+    let mut first = Node::start(&database.url());
     let (alice, operator) = (first.server.alice(), first.server.operator());
     alice.say_many("long", 5000);
     let private = alice.say("private", "private words");
@@ -97,9 +99,12 @@ fn a_new_node_catches_up_and_takes_any_request_and_an_erasure_reaches_it() {
     );
     assert_eq!(operator.post("/admin/v1/replay?check=true", &Value::Null).expect(200)["matches"], true);
 
-    // A node that is stopped hands over at once.
-    first.server.stop();
+    // A node that is stopped hands over while a straggler still keeps it running.
+    let _straggler = begin(&first.server, alice.with("Content-Length", 9).head("POST", &events("c1")));
+    eventually("it was under way", || (gauge(&first.server, "waiting_requests") == 1).then_some(()));
+    first.server.signal(rustix::process::Signal::TERM);
     eventually("the other led", || second.leads().then_some(()));
+    assert!(first.server.has_ended().is_none());
     alice.say("long", "later");
     assert_eq!(frames.ids(1), [5002]);
     assert!(
@@ -239,10 +244,55 @@ fn a_restore_moves_a_store_into_the_database_and_back() {
     let server = node.start(&mut serve(&node, &database.url(), free_port()));
     assert!(contents(&server) == before && records(&node) == exported);
     let added = server.alice().say("c2", "in PostgreSQL");
-    node.docket("backup --out backup").ok();
+    server.stop();
+    Ran::of(node.command("backup --out backup").env("DOCKET_LOG", database.url())).ok();
 
     back.docket(&format!("restore {} --as-is", node.path("backup").display())).ok();
     let server = back.serve();
     assert!(contents(&server) == before && server.alice().history("c2") == [added]);
     back.docket("verify").ok();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_that_lands_after_it_was_given_up_keeps_its_content_key() {
+    let database = Database::start();
+    let node = Node::start(&database.url());
+    let (alice, body) =
+        (node.server.alice(), json!({"title": "t", "content": "x".repeat(99_000)}).to_string());
+    alice.say("first", "the pool of keys is made");
+    let mut upload =
+        begin(&node.server, alice.with("Content-Length", body.len()).head("POST", "/hux/v1/artifacts"));
+    database.set("synchronous_standby_names = gone");
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    alice.keyed("k").post(&events("late"), &message("late")).refused(503, "unavailable", "outcome unknown");
+    eventually("it had reopened", || (gauge(&node.server, "store_available") == 1).then_some(()));
+    upload.write_all(body.as_bytes()).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    database.set("synchronous_standby_names = ''");
+
+    let retry =
+        || Some(alice.keyed("k").post(&events("late"), &message("late"))).filter(|it| it.status != 503);
+    assert_eq!(eventually("it was back", retry).expect(200)["summary"], "late");
+    node.site.docket("verify").ok();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_follower_that_is_cut_off_or_stopped_sends_its_clients_elsewhere() {
+    let database = Database::start();
+    let (line, leader) = (Line::to(&database), Node::start(&database.url()));
+    let follower = Node::start(&Database::url_at(line.port));
+    let alice = leader.server.alice().at(&follower.server.url);
+    let mut frames = alice.stream("/hux/v1/stream");
+    line.is_dead.store(true, SeqCst);
+    assert_eq!((frames.next(), alice.get("/readyz").status), (None, 503));
+
+    line.is_dead.store(false, SeqCst);
+    eventually("it was ready", || (alice.get("/readyz").status == 200).then_some(()));
+    let approval = alice.ask(&crate::autonomy::Call::external("r1", "x"));
+    let waiting = std::thread::spawn(move || alice.get(&format!("{approval}?wait=60")));
+    eventually("it was waiting", || (gauge(&leader.server, "open_streams") == 1).then_some(()));
+    follower.server.stop();
+    waiting.join().unwrap().refused(503, "unavailable", "stopping");
 }
