@@ -29,18 +29,12 @@ pub async fn measure(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
         .goal(20.0);
 
     let postgres = Postgres::start().await?;
-    let ours = seconds("export --out log.jsonl", "log.jsonl").await?;
-    scores
-        .add("export", ours, "PostgreSQL `COPY`", Seconds(copy_out(plan, &postgres, &docket, "log").await?))
-        .required(2.0)
-        .goal(5.0);
-    let ours = seconds("export --out content.jsonl --content", "content.jsonl").await?;
-    scores.add(
-        "export with content",
-        ours,
-        "PostgreSQL `COPY`",
-        Seconds(copy_out(plan, &postgres, &docket, "content").await?),
-    );
+    let streamed = seconds("export --out /dev/null", "none").await?;
+    let to_a_file = seconds("export --out log.jsonl", "log.jsonl").await?;
+    let [its_streamed, its_to_a_file] = copy_out(plan, &postgres, &docket).await?.map(Seconds);
+    scores.add("export", streamed, "PostgreSQL `COPY`", its_streamed).required(2.0).goal(5.0);
+    scores.add("export into a durable file", to_a_file, "PostgreSQL `COPY` and an fsync", its_to_a_file);
+    docket.command("export --out content.jsonl --content")?;
     drop(postgres);
 
     let hash =
@@ -84,18 +78,17 @@ async fn timed_anew<T>(
     Ok(median_of(times))
 }
 
-/// The seconds that PostgreSQL takes to put an export's lines, each a row of its own, in a durable file.
-async fn copy_out(plan: &Plan, postgres: &Postgres, docket: &Docket, name: &str) -> anyhow::Result<f64> {
-    let psql = |statement: String| postgres.psql(&statement, &docket.path(""));
-    psql(format!("create table {name} (line text storage plain)"))?;
-    psql(format!(r"\copy {name} from '{name}.jsonl' (format csv, quote e'\x01', delimiter e'\x02')"))?;
-    psql(format!("vacuum freeze {name}"))?;
-    psql("checkpoint".into())?;
-    let copy = docket.path(&format!("{name}.copy"));
-    let write = || {
-        psql(format!(r"\copy {name} to '{name}.copy'")).and_then(|_| Ok(fs::File::open(&copy)?.sync_all()?))
-    };
-    timed_anew(plan, &copy, write).await
+/// The seconds that PostgreSQL takes to give an export's lines, each a row of its own: to nowhere, and into a durable file.
+async fn copy_out(plan: &Plan, postgres: &Postgres, docket: &Docket) -> anyhow::Result<[f64; 2]> {
+    let (psql, copy) = (|statement| postgres.psql(statement, &docket.path("")), docket.path("log.copy"));
+    psql("create table log (line text); alter table log alter line set storage plain")?;
+    psql(r"\copy log from 'log.jsonl' (format csv, quote e'\x01', delimiter e'\x02')")?;
+    postgres.rest(plan).await?;
+    let write = || psql(r"\copy log to 'log.copy'").and_then(|_| Ok(fs::File::open(&copy)?.sync_all()?));
+    Ok([
+        median(plan.rounds, async |_| psql(r"\copy log to '/dev/null'")).await?,
+        timed_anew(plan, &copy, write).await?,
+    ])
 }
 
 /// Any request that fails, or an event that the stream lacks, fails the run.

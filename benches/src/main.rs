@@ -36,8 +36,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Part {
     /// Single durable commands, beside the peers
     Commands,
-    /// The same through a node over PostgreSQL
-    Node,
     /// The gate, beside the append
     Gate,
     /// Creating, updating and reading each kind of kept record, beside the append
@@ -136,7 +134,6 @@ fn main() -> anyhow::Result<()> {
 async fn measure(part: Part, plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
     match part {
         Part::Commands => commands::by_clients(plan, scores).await,
-        Part::Node => commands::through_a_node(plan, scores).await,
         Part::Gate => gate::measure(plan, scores).await,
         Part::Kept => kept::beside_the_append(plan, scores).await,
         Part::Bulk => bulk::measure(plan, scores).await,

@@ -5,22 +5,30 @@ use super::{Postgres, signed};
 use crate::store::StoreError;
 use crate::store::log::{Batch, Entry, Log};
 
-const APPEND: &str = "
-    with fenced as (
-        update docket.head set position = $3 + cardinality($6::text[]), root = $5
-        where term = $1 and holder = $2 and position = $3 and root = $4
-            and current_setting('fsync') <> 'off' and current_setting('synchronous_commit') <> 'off'
-        returning 1
-    ), appended as (
-        insert into docket.records
-        select $3 + n, family, line, sealed, checksum
-        from fenced, unnest($6::text[], $7::bytea[], $8::bytea[], $9::bigint[]) with ordinality as r (family, line, sealed, checksum, n)
-    ), erased as (
-        update docket.keys set slot = null from fenced where id = any($10)
-    ), removed as (
-        delete from docket.blobs using fenced where id = any($10)
-    )
-    select pg_notify('docket', '') from fenced";
+macro_rules! append {
+    ($also:literal) => {
+        concat!(
+            "with fenced as (
+                update docket.head set position = $3 + cardinality($6::text[]), root = $5
+                where term = $1 and holder = $2 and position = $3 and root = $4
+                    and current_setting('fsync') <> 'off' and current_setting('synchronous_commit') <> 'off'
+                returning position
+            ), appended as (
+                insert into docket.records
+                select generate_series($3 + 1, position), unnest($6), unnest($7::bytea[]), unnest($8::bytea[]), unnest($9::bigint[])
+                from fenced
+            )",
+            $also,
+            " select pg_notify('docket', '') from fenced"
+        )
+    };
+}
+
+const APPEND: &str = append!("");
+const APPEND_AND_ERASE: &str = append!(
+    ", erased as (update docket.keys set slot = null from fenced where id = any($10)),
+    removed as (delete from docket.blobs using fenced where id = any($10))"
+);
 
 /// A record that is missing comes as nulls.
 const READ: &str = "
@@ -47,8 +55,14 @@ impl Log for Postgres {
             })
             .collect();
         let (after, [before, root]) = (first.position.cast_signed() - 1, roots.map(|root| root.0.to_vec()));
-        let rest = parameters![after, before, root, families, lines, sealed, checksums, signed(erases)];
-        self.0.fenced(&self.0.for_appends, APPEND, rest).await?.map(drop).ok_or(StoreError::NotLeading)
+        let mut rest = parameters![after, before, root, families, lines, sealed, checksums];
+        let sql = if erases.is_empty() {
+            APPEND
+        } else {
+            rest.push(Box::new(signed(erases)));
+            APPEND_AND_ERASE
+        };
+        self.0.fenced(&self.0.for_appends, sql, rest).await?.map(drop).ok_or(StoreError::NotLeading)
     }
 
     async fn read(

@@ -108,12 +108,12 @@ impl Directory {
     }
 }
 
-/// A run is merged once those after it come to between two and four times its size. The shards differ in that,
+/// A run is merged once those after it come to between four and eight times its size. The shards differ in that,
 /// or else they would all merge at one flush.
 fn first_to_merge(runs: &[Arc<Run>], mut newer: u64, shard: usize) -> usize {
     let mut first = runs.len();
     for (index, run) in runs.iter().enumerate().rev() {
-        if newer >= 2 * run.bytes * (SHARDS + shard) as u64 / SHARDS as u64 {
+        if newer >= 4 * run.bytes * (SHARDS + shard) as u64 / SHARDS as u64 {
             first = index;
         }
         newer += run.bytes;
