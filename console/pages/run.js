@@ -51,7 +51,11 @@ const bars = ({ limits, spent }, isShown, unmetered, when = "") =>
         "p",
         {},
         h("strong", {}, isKnown ? amount(used) : "Unmetered"),
-        h("span", "muted", limit === undefined ? " · no limit" : ` ${isKnown ? "of" : "·\u00a0limit"}\u00a0${amount(limit)}`),
+        h(
+          "span",
+          "muted",
+          limit === undefined ? " · no limit" : ` ${isKnown ? "of" : "·\u00a0limit"}\u00a0${amount(limit)}`,
+        ),
       ),
       h("progress", {
         value: share,
