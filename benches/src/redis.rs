@@ -108,7 +108,12 @@ pub fn serve_front(redis_port: u16) -> anyhow::Result<()> {
         let routes = routes.with_state(connect(redis_port).await?);
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         println!("listening on http://{}", listener.local_addr()?);
-        Ok(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), routes).await?)
+        let serving = axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), routes);
+        // A job in the background would ignore the signal otherwise.
+        tokio::select! {
+            served = serving => Ok(served?),
+            interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+        }
     })
 }
 

@@ -1,7 +1,7 @@
 //! The port that the log sits behind, and its redb implementation. `../postgres/` has the other.
 
 mod packed;
-mod row;
+pub(super) mod row;
 mod segment;
 mod segments;
 
@@ -40,12 +40,6 @@ impl Entry {
 
     pub fn size(&self) -> usize {
         self.bytes.len()
-    }
-
-    pub(super) fn checksum(&self) -> u32 {
-        let mut hasher = crc32fast::Hasher::new();
-        [&self.position.to_le_bytes()[..], &self.bytes].iter().for_each(|part| hasher.update(part));
-        hasher.finalize()
     }
 
     pub fn record(&self) -> Result<Record<'_>, StoreError> {

@@ -10,15 +10,14 @@ create table docket.head (
 );
 insert into docket.head values (0, sha256(''), 0, '', '', '-infinity');
 
-create table docket.records (
-    position bigint primary key, family text not null, line bytea not null, sealed bytea not null, checksum bigint not null
-) with (toast_tuple_target = 8160);
+-- A family's part of the stretch of the log that ends at `last`.
+create table docket.records (last bigint, family text collate "C", frames bytea not null, primary key (last, family));
 
 -- A key that is destroyed keeps its row, so that its id is never used again.
 create table docket.keys (id bigint primary key, slot bytea) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 0);
 
 create table docket.blobs (id bigint primary key, sealed bytea not null);
 
--- What is encrypted does not compress.
-alter table docket.records alter sealed set storage external;
+-- Neither compresses any further.
+alter table docket.records alter frames set storage external;
 alter table docket.blobs alter sealed set storage external;

@@ -6,13 +6,15 @@ use docket::store::vault::BLANK;
 use docket::store::{Folder, Leader, Lease, Manifest, Random, StoreError, Surroundings, new_log_key};
 use docket_log_format::Tree;
 use pollster::block_on;
+use rand::prelude::*;
 
 use super::database::Database;
 use crate::support::*;
 
 fn entry(position: u64) -> Entry {
-    let size = [0, 100, 70_000][position as usize % 3];
-    Entry::new(position, format!("line {position}").into(), &vec![position as u8; size])
+    let mut sealed = vec![0; [0, 100, 400_000][position as usize % 3]];
+    SmallRng::seed_from_u64(position).fill_bytes(&mut sealed);
+    Entry::new(position, format!("line {position}").into(), &sealed)
 }
 
 fn append(to: &Surroundings, tree: &mut Tree, count: u64) -> Result<(), StoreError> {
@@ -81,6 +83,6 @@ fn postgresql_conforms_and_takes_no_write_from_a_term_that_has_passed() {
     append(&new_ports, &mut tree.clone(), 1).unwrap();
 
     database
-        .sql("update docket.records set line = set_bit(line, 3, 1 - get_bit(line, 3)) where position = 7");
+        .sql("update docket.records set frames = set_bit(frames, 800, 1 - get_bit(frames, 800)) where last = 8 and family = 'audit'");
     assert_eq!(block_on(new_ports.log.read(None, &[6, 7], usize::MAX)).unwrap_err().position(), Some(7));
 }
