@@ -79,6 +79,9 @@ impl<'a> Caller<'a> {
         caller.project = caller.make("/hux/v1/projects", json!({"name": "n"})).await?;
         caller.source = caller.make("/hux/v1/sources", json!({"title": "t"})).await?;
         caller.call("POST", "/hux/v1/conversations", json!({"id": "conv-0", "title": "t"})).await?;
+        for policy in ["/admin/v1/tenants/slot-1/policy", "/hux/v1/policies/global"] {
+            caller.call("PUT", policy, json!({"level": "safe"})).await?;
+        }
         caller.call("POST", "/hux/v1/runs/run/stop", caller.anything()).await?;
         Ok(caller)
     }
@@ -168,7 +171,10 @@ impl<'a> Caller<'a> {
         let mut connection = self.connect(path).await?;
         connection.if_match = match (&**method, &**action) {
             ("PUT", _) => self.call("GET", path, json!(null)).await?["revision"].as_u64().or(Some(0)),
-            ("PATCH", _) | (_, "artifacts.add_version" | "artifacts.promote") => Some(1),
+            ("PATCH", _)
+            | (_, "artifacts.add_version" | "artifacts.promote" | "memory.approve" | "memory.reject") => {
+                Some(1)
+            }
             _ => None,
         };
         let (body, started) = (&if *has_body { body.to_string() } else { String::new() }, Instant::now());
