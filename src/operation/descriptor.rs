@@ -51,6 +51,9 @@ pub struct Descriptor {
     pub creates: bool,
     /// What `If-Match` is compared with, if it takes the header.
     pub if_match: Option<&'static str>,
+    pub needs_if_match: bool,
+    /// Where lists share the type of their query: those of its `…_id` parameters that this one takes.
+    pub filters: Option<&'static [&'static str]>,
     pub help: &'static str,
 }
 
@@ -71,6 +74,8 @@ impl Descriptor {
             creates: false,
             wrapper: None,
             if_match,
+            needs_if_match: false,
+            filters: None,
             help: "",
         }
     }
@@ -112,7 +117,15 @@ impl Descriptor {
     }
 
     pub const fn if_match(self, compared_with: &'static str) -> Self {
-        Self { if_match: Some(compared_with), ..self }
+        Self { if_match: Some(compared_with), needs_if_match: false, ..self }
+    }
+
+    pub const fn needs_if_match(self) -> Self {
+        Self { if_match: Some("The revision to change."), needs_if_match: true, ..self }
+    }
+
+    pub const fn filters(self, filters: &'static [&'static str]) -> Self {
+        Self { filters: Some(filters), ..self }
     }
 
     pub const fn help(self, help: &'static str) -> Self {

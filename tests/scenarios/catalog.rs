@@ -1,6 +1,5 @@
 //! What must hold of every operation. A new one is walked too, and fails until it has a sample.
 
-use docket::families::kept::IF_MATCH;
 use docket::operation::{Access, Descriptor, Media, Method, Reach, new_correlation_id};
 use docket::pipeline::Catalog;
 use docket_contracts::access::Scope;
@@ -71,7 +70,7 @@ impl Sample {
     }
 
     fn needs_revision(&self) -> bool {
-        self.descriptor.method == Method::Put || self.descriptor.if_match == Some(IF_MATCH)
+        self.descriptor.method == Method::Put || self.descriptor.needs_if_match
     }
 
     fn is_hux(&self) -> bool {
@@ -193,6 +192,11 @@ fn each_answers_as_openapi_says_and_is_audited_once() {
     let server = site.serve();
     let openapi = server.stranger().get("/openapi.json").expect(200);
     assert_eq!(openapi["openapi"], "3.1.0");
+    let filters = |list: &str| {
+        let parameters = openapi["paths"][list]["get"]["parameters"].as_array().unwrap();
+        parameters.iter().filter_map(|it| it["name"].as_str()?.strip_suffix("_id")).collect::<Vec<_>>()
+    };
+    assert_eq!(["/hux/v1/projects", "/hux/v1/passages"].map(filters), [vec![], vec!["source"]]);
     let assert_fits = |schema: &Value, value: &Value| {
         let schema = json!({"allOf": [schema], "components": openapi["components"]});
         jsonschema::validate(&schema, value).unwrap_or_else(|error| panic!("{error}: {value}"));
@@ -208,6 +212,12 @@ fn each_answers_as_openapi_says_and_is_audited_once() {
         );
 
         let operation = &openapi["paths"][path][method.as_str().to_lowercase()];
+        let if_match = operation["parameters"].as_array().unwrap().iter().find(|it| it["name"] == "If-Match");
+        assert_eq!(
+            if_match.is_some_and(|it| it["required"] == true),
+            sample.descriptor.needs_if_match,
+            "{action}"
+        );
         let schema = &operation["responses"][reply.status.to_string()]["content"]
             [reply.header("content-type")]["schema"];
         match sample.media {

@@ -7,7 +7,7 @@ use docket_contracts::{Code, Error};
 use docket_projections::kept::Stored;
 
 use super::rules;
-use crate::families::kept::{Amendment, IF_MATCH, IF_MATCH_IF_SENT, records};
+use crate::families::kept::{Amendment, IF_MATCH_IF_SENT, records};
 use crate::operation::*;
 use crate::store::Extras;
 
@@ -23,7 +23,7 @@ impl Amendment for PromoteArtifact {
         Access::Human(Reach::Conversation),
     )
     .body(BODY_LIMIT)
-    .if_match(IF_MATCH)
+    .needs_if_match()
     .help("Makes a version a project's. The artifact then outlives its conversation.");
 
     fn amend(

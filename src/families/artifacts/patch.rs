@@ -4,7 +4,7 @@ use docket_contracts::{Code, Error, Id};
 
 use super::rules;
 use crate::families::kept::text::{Opened, as_it_is};
-use crate::families::kept::{IF_MATCH, One, Shelf, records};
+use crate::families::kept::{One, Shelf, records};
 use crate::operation::*;
 
 pub struct PatchArtifact {
@@ -22,7 +22,7 @@ impl Operation for PatchArtifact {
         Access::Human(Reach::Conversation),
     )
     .body(BODY_LIMIT)
-    .if_match(IF_MATCH)
+    .needs_if_match()
     .help("Renames an artifact, or says who in the tenant may read it.");
 
     type Params = ById;

@@ -7,7 +7,7 @@ use docket_contracts::{Code, Error, Id};
 use super::rules;
 use super::upload::{UPLOAD_LIMIT, Upload};
 use crate::families::kept::text::{Opened, as_it_is};
-use crate::families::kept::{IF_MATCH, One, Shelf, records};
+use crate::families::kept::{One, Shelf, records};
 use crate::operation::*;
 
 pub struct AddVersion {
@@ -25,7 +25,7 @@ impl Operation for AddVersion {
     )
     .body(UPLOAD_LIMIT)
     .creates()
-    .if_match(IF_MATCH)
+    .needs_if_match()
     .help("Adds a version, and gives the artifact. A worker cannot add one to what is promoted or shared.");
 
     type Params = ById;

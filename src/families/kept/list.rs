@@ -17,7 +17,7 @@ pub struct List<K> {
 }
 
 impl<K: Shelf> Operation for List<K> {
-    const DESCRIPTOR: Descriptor = K::LIST;
+    const DESCRIPTOR: Descriptor = K::LIST.filters(K::FILTERS);
 
     type Params = KeptQuery;
     type Body = ();

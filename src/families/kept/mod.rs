@@ -24,7 +24,6 @@ pub use get::Get;
 pub use list::{List, page_of};
 pub use patch::{Merged, Patch};
 
-pub const IF_MATCH: &str = "The revision to change. It is required.";
 pub const IF_MATCH_IF_SENT: &str = "The revision that the caller saw; it may be left out.";
 
 pub type One<K> = Revised<Rendered<Shown<K, <K as Shelf>::Text>>>;

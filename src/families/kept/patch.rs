@@ -5,7 +5,7 @@ use docket_contracts::{Code, Error, Id};
 use docket_projections::kept::Stored;
 
 use super::text::{InParts, Opened, scrubbed, without_nulls};
-use super::{Document, IF_MATCH, One, Shelf, records};
+use super::{Document, One, Shelf, records};
 use crate::operation::json::Json;
 use crate::operation::*;
 
@@ -62,7 +62,7 @@ impl<K: Shelf> Patch<K> {
 }
 
 impl<D: Document> Operation for Patch<D> {
-    const DESCRIPTOR: Descriptor = D::PATCH.body(BODY_LIMIT).if_match(IF_MATCH);
+    const DESCRIPTOR: Descriptor = D::PATCH.body(BODY_LIMIT).needs_if_match();
 
     type Params = ById;
     type Body = InParts<Changes<D, D::Text>>;

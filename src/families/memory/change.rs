@@ -5,12 +5,12 @@ use docket_contracts::{Code, Error};
 use docket_projections::kept::Stored;
 
 use super::rules;
-use crate::families::kept::{Amendment, IF_MATCH, IF_MATCH_IF_SENT, Shelf, records};
+use crate::families::kept::{Amendment, IF_MATCH_IF_SENT, Shelf, records};
 use crate::operation::*;
 use crate::store::Extras;
 
 const fn route(action: &'static str, method: Method, path: &'static str) -> Descriptor {
-    rules::route(action, method, path, Access::Human(Reach::Owner)).if_match(IF_MATCH)
+    rules::route(action, method, path, Access::Human(Reach::Owner)).needs_if_match()
 }
 
 fn check_proposed(memory: &Stored<Memory>, decision: &mut Decision) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use docket_contracts::projects::{Conversation, ConversationText};
 
 use super::rules::{self, Glimpse, OneConversation};
 use crate::families::kept::text::{InParts, scrubbed};
-use crate::families::kept::{IF_MATCH, Merged, Patch, Shelf, records};
+use crate::families::kept::{Merged, Patch, Shelf, records};
 use crate::operation::*;
 
 pub struct PatchConversation(Patch<Conversation>);
@@ -14,7 +14,7 @@ impl Operation for PatchConversation {
     const DESCRIPTOR: Descriptor =
         rules::route("conversations.patch", Method::Patch, "/hux/v1/conversations/{id}", Reach::Conversation)
             .body(BODY_LIMIT)
-            .if_match(IF_MATCH)
+            .needs_if_match()
             .help("Changes a conversation. Only a human moves it between projects.");
 
     type Params = InConversation;

@@ -103,7 +103,11 @@ fn parameters(entry: &Entry, generator: &mut SchemaGenerator) -> Vec<Value> {
             in_path || params["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
         json!({"name": name, "in": if in_path { "path" } else { "query" }, "required": required, "schema": schema})
     };
-    params["properties"].as_object().into_iter().flatten().map(parameter).collect()
+    let is_taken = |(name, _): &(&String, _)| {
+        !name.ends_with("_id")
+            || entry.descriptor.filters.is_none_or(|filters| filters.contains(&name.as_str()))
+    };
+    params["properties"].as_object().into_iter().flatten().filter(is_taken).map(parameter).collect()
 }
 
 fn headers(Entry { descriptor, media, .. }: &Entry, generator: &mut SchemaGenerator) -> Vec<Value> {
@@ -126,8 +130,10 @@ fn headers(Entry { descriptor, media, .. }: &Entry, generator: &mut SchemaGenera
             "A repeat gets the first request's result.",
         ));
     }
-    headers
-        .extend(descriptor.if_match.map(|compared_with| header::<u64>(generator, "If-Match", compared_with)));
+    if let Some(compared_with) = descriptor.if_match {
+        headers.push_mut(header::<u64>(generator, "If-Match", compared_with))["required"] =
+            descriptor.needs_if_match.into();
+    }
     if descriptor.wrapper.is_some() {
         headers.push(header::<String>(
             generator,
