@@ -1,6 +1,9 @@
 //! Reads records quickly, by expecting their members in the order in which they are written. Any other line is
 //! left to serde.
 
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use crate::record::{Place, Raw};
@@ -13,13 +16,13 @@ pub(crate) fn raw(line: &[u8]) -> serde_json::Result<Record<'_>> {
 
 /// Gives records their types.
 pub struct Reader<'a, Identity> {
-    /// The records of a request have one identity, which is parsed once.
-    last: Option<(Raw<'a>, Identity)>,
+    /// Many records have one identity, which is parsed once.
+    known: HashMap<&'a str, Identity>,
 }
 
 impl<Identity> Default for Reader<'_, Identity> {
     fn default() -> Self {
-        Self { last: None }
+        Self { known: HashMap::default() }
     }
 }
 
@@ -35,10 +38,10 @@ impl<'a, Identity: Deserialize<'a> + Clone> Reader<'a, Identity> {
     }
 
     fn identity(&mut self, raw: Raw<'a>) -> Option<Identity> {
-        if self.last.as_ref().is_none_or(|(last, _)| *last != raw) {
-            self.last = Some((raw, serde_json::from_str(raw.0).ok()?));
+        match self.known.entry(raw.0) {
+            Entry::Occupied(known) => Some(known.get().clone()),
+            Entry::Vacant(new) => Some(new.insert(serde_json::from_str(raw.0).ok()?).clone()),
         }
-        self.last.as_ref().map(|(_, identity)| identity.clone())
     }
 }
 

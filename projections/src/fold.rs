@@ -1,5 +1,6 @@
 //! The fold: one record in, the views and the head moved on by one.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use docket_contracts::Time;
@@ -102,7 +103,11 @@ pub type Step<'a> = Box<dyn FnOnce(&mut Head, &mut dyn ViewsMut) -> Result<Vec<u
 
 /// Does the part of replaying that needs no views, and so can be done ahead.
 #[derive(Default)]
-pub struct Parser<'a>(Reader<'a, Rc<Identity>>);
+pub struct Parser<'a> {
+    reader: Reader<'a, Rc<Identity>>,
+    /// Many records share a millisecond.
+    last_time: Option<(Cow<'a, str>, Time)>,
+}
 
 impl<'a> Parser<'a> {
     /// `bytes` is the size of the line with its sealed content.
@@ -115,14 +120,20 @@ pub(crate) type Project<Data> = fn(&Data, &Stamp, &mut dyn ViewsMut) -> Result<(
 
 /// There is no `project` for a type that this version does not know.
 pub(crate) fn parse_as<'a, Data: Deserialize<'a> + 'a>(
-    Parser(reader): &mut Parser<'a>,
+    Parser { reader, last_time }: &mut Parser<'a>,
     line: &'a [u8],
     bytes: usize,
     project: Option<Project<Data>>,
 ) -> Result<Step<'a>, ReplayError> {
     let record = reader.read::<Data>(line)?;
     let family = record.family.parse::<Family>().ok();
-    let at = record.at.parse().map_err(|error| ReplayError::Unreadable(format!("at: {error}")))?;
+    let at = match last_time {
+        Some((text, time)) if *text == record.at => *time,
+        _ => {
+            let time = record.at.parse().map_err(|error| ReplayError::Unreadable(format!("at: {error}")))?;
+            last_time.insert((record.at.clone(), time)).1
+        }
+    };
     Ok(Box::new(move |head, views| {
         let Record { position, seq, identity, content, .. } = &record;
         if *position != head.position + 1 || family.is_some_and(|family| *seq != head.seq(family) + 1) {

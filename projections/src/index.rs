@@ -14,8 +14,10 @@ pub fn by_tenant(tenant_slot: &str) -> List {
     List::at(Space::ByTenant, tenant_slot)
 }
 
+/// It may hold other records too. The UUIDv7s of one millisecond share a list, or nearly every request would add one.
 pub fn by_correlation(correlation_id: &str) -> List {
-    List::at(Space::ByCorrelation, correlation_id)
+    let is_a_uuid_v7 = correlation_id.len() == 36 && correlation_id.get(13..15) == Some("-7");
+    List::at(Space::ByCorrelation, if is_a_uuid_v7 { &correlation_id[..15] } else { correlation_id })
 }
 
 /// The position of the record that erased a content key.

@@ -206,3 +206,29 @@ fn the_log_filters_by_family_tenant_and_correlation() {
     assert_eq!(positions("tenant_slot=slot-2&family=audit&correlation_id=shared"), json!([7, 11, 13]));
     assert_eq!(positions("family=repo"), json!([]));
 }
+
+#[test]
+fn correlation_ids_of_one_millisecond_are_kept_apart() {
+    let site = Site::new();
+    let server = site.serve();
+    let id = |last: u8| format!("01a2d6ec-1345-7b49-9423-1e638f8b9a1{last}");
+    [1, 2, 2, 1]
+        .into_iter()
+        .for_each(|last| drop(server.alice().with("X-Correlation-Id", &id(last)).say("c1", "s")));
+    let positions = |last| {
+        column(
+            &server.operator().all(&format!("/admin/v1/log?limit=3&correlation_id={}", id(last)), "after"),
+            "/position",
+        )
+    };
+    assert_eq!([1, 2, 3].map(positions), [json!([4, 5, 10, 11]), json!([6, 7, 8, 9]), json!([])]);
+    site.docket(&format!("export --out one.jsonl --correlation {}", id(1))).ok();
+    let export = std::fs::read_to_string(site.path("one.jsonl")).unwrap();
+    assert_eq!(
+        [1, 2].map(|last| export
+            .lines()
+            .filter(|line| line.starts_with("{\"position") && line.contains(&id(last)))
+            .count()),
+        [4, 0]
+    );
+}

@@ -32,6 +32,7 @@ pub fn select(
     let sized = lists.into_iter().flatten().map(|list| Ok((list.len(views)?, list)));
     let sized = sized.collect::<Result<Vec<_>, Error>>()?;
 
+    let is_exact = correlation_id.is_none() && sized.len() + usize::from(within.is_some()) <= 1;
     let matches_all: Filter = Box::new(move |entry| {
         let record = entry.record()?;
         let identity: Option<Identity> = record.identity.map(|raw| entry.parse(raw.get())).transpose()?;
@@ -39,7 +40,7 @@ pub fn select(
             && tenant_slot.as_ref().is_none_or(|slot| identity.is_some_and(|it| it.tenant_slot == *slot))
             && correlation_id.as_deref().is_none_or(|id| record.correlation_id == id))
     });
-    let filter = (sized.len() + usize::from(within.is_some()) > 1).then_some(matches_all);
+    let filter = (!is_exact).then_some(matches_all);
     let list = within.or(sized.into_iter().min_by_key(|(len, _)| *len).map(|(_, list)| list));
     let family = family.filter(|_| filter.is_none());
     Ok(Source { list, filter, family, numbering: Numbering::Position })

@@ -23,6 +23,11 @@ static SUSPECT: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSetBuilder::new(patterns.map(Regex::as_str)).unicode(false).build().expect("the patterns are valid")
 });
 
+thread_local! {
+    /// Threads that share a regex take a lock for each search.
+    static OWN_SUSPECT: RegexSet = SUSPECT.clone();
+}
+
 /// Without Unicode, word boundaries keep the regex engine on its fast path.
 fn compile(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).unicode(false).build().expect("the pattern is valid")
@@ -44,7 +49,7 @@ pub fn warm_up() {
 /// Scrubs a text, and gives how many secrets it had.
 pub fn text(text: &mut Cow<str>) -> u64 {
     let bytes = text.as_bytes();
-    if !SUSPECT.is_match(bytes) {
+    if !OWN_SUSPECT.with(|suspect| suspect.is_match(bytes)) {
         return 0;
     }
     let mut spans = Vec::new();

@@ -60,7 +60,8 @@ static KINDS: LazyLock<Vec<(Regex, Option<Secrecy>)>> = LazyLock::new(|| {
 impl Secrecy {
     pub fn of(name: &[u8]) -> Option<Self> {
         static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i)({ENDINGS}){SUFFIX}$")));
-        if !ANY.is_match(name) {
+        thread_local!(static OWN_ANY: Regex = ANY.clone());
+        if !OWN_ANY.with(|any| any.is_match(name)) {
             return None;
         }
         let name = &name[..ANY.captures(name)?.get(1)?.end()];

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::ops::{Bound, Range};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use docket_contracts::page::Order;
 use docket_projections::views::{RawRow, Space, ViewError, in_order};
@@ -43,15 +43,32 @@ impl<'a> Hashed<'a> {
 }
 
 /// Changed rows. They stand end to end, so that finding one reads little memory and changing one allocates none.
-#[derive(Default)]
 pub struct Layer {
     rows: Vec<u8>,
-    /// Where each starts.
-    by_hash: HashTable<usize>,
-    /// Only the rows of the spaces that can be scanned.
-    by_key: BTreeMap<Box<[u8]>, usize>,
+    /// One for each space. Rows that change often then stay in the cache, apart from those that are written once.
+    indexes: Box<[Index; 256]>,
+    count: usize,
     /// The place that was vacated last, for the next new row of its size.
     spare: Option<usize>,
+}
+
+/// Where each row of a space starts.
+#[derive(Default)]
+struct Index {
+    by_hash: HashTable<usize>,
+    /// Kept only from the first scan on.
+    by_key: OnceLock<BTreeMap<Box<[u8]>, usize>>,
+}
+
+impl Default for Layer {
+    fn default() -> Self {
+        Self {
+            rows: Vec::new(),
+            indexes: std::array::from_fn(|_| Index::default()).into(),
+            count: 0,
+            spare: None,
+        }
+    }
 }
 
 fn header(rows: &[u8], start: usize) -> [u32; 4] {
@@ -73,11 +90,24 @@ impl Layer {
     /// An empty one with room for as much, which spares growing to it.
     pub(super) fn successor(&self) -> Self {
         let rows = Vec::with_capacity(self.rows.len() + self.rows.len() / 8);
-        Self { rows, by_hash: HashTable::with_capacity(self.by_hash.len()), ..Self::default() }
+        let indexes = self.indexes.each_ref().map(|Index { by_hash, by_key }| Index {
+            by_hash: HashTable::with_capacity(by_hash.len()),
+            by_key: by_key.get().map_or_else(OnceLock::new, |_| BTreeMap::new().into()),
+        });
+        Self { rows, indexes: indexes.into(), count: 0, spare: None }
     }
 
     fn find(&self, Hashed(hash, key): Hashed) -> Option<usize> {
-        self.by_hash.find(hash, |start| row(&self.rows, *start).0 == key).copied()
+        self.indexes[usize::from(key[0])]
+            .by_hash
+            .find(hash, |start| row(&self.rows, *start).0 == key)
+            .copied()
+    }
+
+    fn by_key(&self, space: u8) -> &BTreeMap<Box<[u8]>, usize> {
+        let Index { by_hash, by_key } = &self.indexes[usize::from(space)];
+        by_key
+            .get_or_init(|| by_hash.iter().map(|start| (row(&self.rows, *start).0.into(), *start)).collect())
     }
 
     pub(super) fn get(&self, key: Hashed) -> Option<Change<'_>> {
@@ -122,7 +152,8 @@ impl Layer {
     }
 
     fn place(&mut self, Hashed(hash, key): Hashed, room: usize, standing: u32) -> usize {
-        let Self { rows, by_hash, by_key, spare } = self;
+        let Self { rows, indexes, count, spare } = self;
+        let Index { by_hash, by_key } = &mut indexes[usize::from(key[0])];
         let fits = |start: &mut usize| {
             let [key_len, _, its_room, _] = header(rows, *start).map(|word| word as usize);
             (key_len, its_room) == (key.len(), room)
@@ -135,8 +166,9 @@ impl Layer {
         let words = [key.len() as u32, 0, room as u32, standing].map(u32::to_ne_bytes);
         rows[start..][..HEADER_LEN].copy_from_slice(words.as_flattened());
         rows[start + HEADER_LEN..][..key.len()].copy_from_slice(key);
+        *count += 1;
         by_hash.insert_unique(hash, start, |start| Hashed::new(row(rows, *start).0).0);
-        if key[0] >= Space::FIRST_SORTED {
+        if let Some(by_key) = by_key.get_mut() {
             by_key.insert(key.into(), start);
         }
         start
@@ -144,7 +176,9 @@ impl Layer {
 
     /// Lets what is beneath show again.
     pub(super) fn forget(&mut self, Hashed(hash, key): Hashed) {
-        if let Ok(found) = self.by_hash.find_entry(hash, |start| row(&self.rows, *start).0 == key) {
+        let Index { by_hash, by_key } = &mut self.indexes[usize::from(key[0])];
+        if let Ok(found) = by_hash.find_entry(hash, |start| row(&self.rows, *start).0 == key) {
+            self.count -= 1;
             set_header(
                 &mut self.rows,
                 *self.spare.insert(found.remove().0),
@@ -152,14 +186,14 @@ impl Layer {
                 Standing::Vacated as u32,
             );
         }
-        if key[0] >= Space::FIRST_SORTED {
-            self.by_key.remove(key);
+        if let Some(by_key) = by_key.get_mut() {
+            by_key.remove(key);
         }
     }
 
     /// Roughly the memory that it takes.
     pub(super) fn bytes(&self) -> usize {
-        self.rows.len() + self.by_hash.len() * ROW_OVERHEAD
+        self.rows.len() + self.count * ROW_OVERHEAD
     }
 
     /// Those to sorted spaces come in key order.
@@ -171,12 +205,12 @@ impl Layer {
         let starts = std::iter::successors((!self.rows.is_empty()).then_some(0), next);
         let held = starts.filter(|start| header(&self.rows, *start)[STANDING] != Standing::Vacated as u32);
         let row = |start| row(&self.rows, start);
-        held.map(row)
-            .filter(|(key, _)| key[0] < Space::FIRST_SORTED)
-            .chain(self.by_key.values().copied().map(row))
+        held.map(row).filter(|(key, _)| key[0] < Space::FIRST_SORTED).chain(
+            (Space::FIRST_SORTED..=u8::MAX).flat_map(|space| self.by_key(space).values().copied()).map(row),
+        )
     }
 
-    /// The first rows of a range once this layer is laid over those that `below` gives.
+    /// The first rows of a range within one space, once this layer is laid over those that `below` gives.
     pub(super) fn scan_over(
         &self,
         keys: Range<&[u8]>,
@@ -201,7 +235,7 @@ impl Layer {
                 under.into_iter().peekable(),
                 (Bound::Included(&*covered.start), Bound::Excluded(&*covered.end)),
             );
-            for (key, start) in in_order(self.by_key.range::<[u8], _>(covered), order) {
+            for (key, start) in in_order(self.by_key(keys.start[0]).range::<[u8], _>(covered), order) {
                 rows.extend(std::iter::from_fn(|| under.next_if(|(below, _)| comes_first(below, key))));
                 under.next_if(|(below, _)| **below == **key);
                 rows.extend(row(&self.rows, *start).1.map(|value| (key.to_vec(), value.to_vec())));

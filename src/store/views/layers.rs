@@ -183,6 +183,9 @@ mod tests {
             layers.settle().count();
             let first = layers.freeze();
             apply(&mut layers, &active);
+            if from % 2 == 0 {
+                layers.scan(&[Space::FIRST_SORTED][..]..&[Space::FIRST_SORTED + 1][..], Order::Ascending, 1).unwrap();
+            }
             let mark = layers.mark();
             apply(&mut layers, &taken_back);
             layers.roll_back(mark);
