@@ -92,11 +92,26 @@ pub async fn run_of(
     let (before, connected, started) =
         (system.count().await?, connect(system, clients).await?, Instant::now());
     let (run, acknowledged) = drive_while(connected, next, move |_| started.elapsed() < length).await?;
-    // Lets its background work end before the next system is measured.
-    tokio::time::sleep(length / 6).await;
+    until_quiet(length / 6).await;
     let stored = system.count().await? - before;
     ensure!(stored == acknowledged, "{acknowledged} commands were acknowledged, and {stored} stored");
     Ok(run)
+}
+
+/// Lets a system's background work end before the next is measured. Only Linux tells when it has.
+async fn until_quiet(look: Duration) {
+    let busy = || {
+        let counts = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+        let ticks = counts.split_whitespace().skip(1).take(3).filter_map(|ticks| ticks.parse::<u64>().ok());
+        Duration::from_millis(10 * ticks.sum::<u64>())
+    };
+    for _ in 0..20 {
+        let before = busy();
+        tokio::time::sleep(look).await;
+        if busy() - before <= look / 10 {
+            return;
+        }
+    }
 }
 
 pub async fn connect<S: System>(system: &S, clients: usize) -> anyhow::Result<Vec<S::Client>> {
