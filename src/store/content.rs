@@ -20,6 +20,8 @@ const SECRET_LEN: usize = 60;
 /// Keys are made durable this many at a time, so that a new conversation costs no fsync.
 const POOL: u64 = 256;
 const CACHED_KEYS: usize = 4096;
+/// A slot is far smaller than a key that is ready for use, and spares a turn the way to the vault, which may be a database.
+const CACHED_SLOTS: usize = 1 << 17;
 
 /// What sealing adds to content.
 const SEAL_OVERHEAD: usize = NONCE_LEN + SALT_LEN + 16;
@@ -105,7 +107,18 @@ impl ContentKey {
 pub(super) struct ContentKeys {
     pub vault: Box<dyn Vault>,
     ids: Mutex<Ids>,
-    cache: Mutex<Cache<u64, Arc<ContentKey>>>,
+    cache: Mutex<Cached>,
+}
+
+struct Cached {
+    keys: Cache<u64, Arc<ContentKey>>,
+    slots: Cache<u64, Slot>,
+}
+
+impl Default for Cached {
+    fn default() -> Self {
+        Self { keys: Cache::new(CACHED_KEYS), slots: Cache::new(CACHED_SLOTS) }
+    }
 }
 
 #[derive(Default)]
@@ -122,7 +135,7 @@ struct Ids {
 
 impl ContentKeys {
     pub fn new(vault: Box<dyn Vault>) -> Self {
-        Self { vault, ids: Mutex::default(), cache: Mutex::new(Cache::new(CACHED_KEYS)) }
+        Self { vault, ids: Mutex::default(), cache: Mutex::default() }
     }
 
     /// For a copy of a log: its key with that id, which is made if need be. It is durable after [`Self::sync`].
@@ -146,7 +159,7 @@ impl ContentKeys {
     /// Starts handing out ids that are beyond both the log and the vault's last slot.
     pub fn resume_after(&self, last_used: u64, last_slot: u64) {
         let next = last_slot.max(last_used) + 1;
-        self.cache.lock().clear();
+        *self.cache.lock() = Cached::default();
         *self.ids.lock() = Ids { fresh: next..next, orphaned: last_used + 1..next, unconfirmed: None };
     }
 
@@ -171,8 +184,7 @@ impl ContentKeys {
                 return Err(error);
             }
             ids.fresh = first..first + POOL;
-            let keys = ids.fresh.clone().zip(slots.iter().filter_map(ContentKey::from_slot));
-            keys.for_each(|(id, key)| self.cache.lock().insert(id, key.into()));
+            ids.fresh.clone().zip(slots).for_each(|(id, slot)| self.cache.lock().slots.insert(id, slot));
         }
         Ok(ids.fresh.next().expect("the pool was just filled"))
     }
@@ -186,12 +198,15 @@ impl ContentKeys {
     /// The key, unless it is destroyed, missing or damaged.
     pub fn get(&self, id: u64) -> Result<Option<Arc<ContentKey>>, StoreError> {
         // The lock spans the read, so that a key that is being destroyed cannot re-enter the cache.
-        let mut cache = self.cache.lock();
-        if let Some(key) = cache.get(&id) {
+        let Cached { keys, slots } = &mut *self.cache.lock();
+        if let Some(key) = keys.get(&id) {
             return Ok(Some(key.clone()));
         }
-        let key = ContentKey::from_slot(&self.vault.slot(id)?).map(Arc::new);
-        Ok(key.inspect(|key| cache.insert(id, key.clone())))
+        let slot = slots.get(&id).copied().map_or_else(|| self.vault.slot(id), Ok)?;
+        Ok(ContentKey::from_slot(&slot).map(Arc::new).inspect(|key| {
+            slots.insert(id, slot);
+            keys.insert(id, key.clone());
+        }))
     }
 
     /// Destroys the keys durably, with their blobs, and says whether any was still there.
@@ -219,7 +234,11 @@ impl ContentKeys {
 
     /// For keys that the vault no longer has.
     pub fn forget(&self, ids: &[u64]) {
-        ids.iter().for_each(|id| drop(self.cache.lock().remove(id)));
+        for id in ids {
+            let Cached { keys, slots } = &mut *self.cache.lock();
+            keys.remove(id);
+            slots.remove(id);
+        }
     }
 }
 

@@ -11,7 +11,8 @@ create table docket.head (
 insert into docket.head values (0, sha256(''), 0, '', '', '-infinity');
 
 -- A family's part of the stretch of the log that ends at `last`.
-create table docket.records (last bigint, family text collate "C", frames bytea not null, primary key (last, family));
+create table docket.records (last bigint, family text collate "C", frames bytea not null, primary key (last, family))
+    with (toast_tuple_target = 8160);
 
 -- A key that is destroyed keeps its row, so that its id is never used again.
 create table docket.keys (id bigint primary key, slot bytea) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 0);
