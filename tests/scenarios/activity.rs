@@ -214,7 +214,7 @@ fn correlation_ids_of_one_millisecond_are_kept_apart() {
     let id = |last: u8| format!("01a2d6ec-1345-7b49-9423-1e638f8b9a1{last}");
     [1, 2, 2, 1]
         .into_iter()
-        .for_each(|last| drop(server.alice().with("X-Correlation-Id", &id(last)).say("c1", "s")));
+        .for_each(|last| drop(server.alice().with("X-Correlation-Id", id(last)).say("c1", "s")));
     let positions = |last| {
         column(
             &server.operator().all(&format!("/admin/v1/log?limit=3&correlation_id={}", id(last)), "after"),
