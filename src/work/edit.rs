@@ -38,8 +38,8 @@ fn edit_where(
         .map(|record| (Some((record.id.clone(), record.occurrence)), record.block.clone()));
     let blocks = records.chain((role == Role::Settings).then_some((None, start..text.len())));
 
-    let (mut edited, mut done) = (String::with_capacity(text.len() + 64), 0);
-    for (record, block) in blocks {
+    let (mut edited, mut done, mut changed) = (String::with_capacity(text.len() + 64), 0, Vec::new());
+    for (index, (record, block)) in blocks.enumerate() {
         let mut fields = text[block.clone()].to_owned();
         for edit in edits.iter().filter(|edit| edit.record == record) {
             let in_file =
@@ -52,8 +52,24 @@ fn edit_where(
         }
         edited.extend([&text[done..block.start], &fields]);
         done = block.end;
+        changed.extend((record.is_some() && fields != text[block]).then_some((index, fields)));
     }
-    Ok((edited + &text[done..]).into())
+    edited += &text[done..];
+
+    // What is right within a block may still move where Markdown takes the block to end.
+    let after = WorkFile::parse(role, edited.as_bytes());
+    let meaning = |block: &str| yaml::parse(block).ok().map(|fields| without_lines(&Node::Map(fields)));
+    let is_misread = |(index, fields): &(usize, String)| {
+        after.records.len() != before.records.len()
+            || meaning(&edited[after.records[*index].block.clone()]) != meaning(fields)
+    };
+    match changed.into_iter().find(is_misread) {
+        Some((index, _)) => Err(Flaw::at(
+            before.records[index].lines[0],
+            "its block would not read back as changed; check its indentation and line endings",
+        )),
+        None => Ok(edited.into()),
+    }
 }
 
 /// Sets one field, then reads the result to make sure that nothing else has changed.

@@ -74,6 +74,8 @@ fn task_files_and_their_edits() {
         "---\nid: W-2\n---\n- item\n\n  ```task\n  {id: T2, status: open}\n  ```\n~~~task\nid: &a T3\ntitle: *a\nstatus:\n~~~\n",
     ];
     fuzz(&files, 1500, targets::task_file);
+    // After the lone CR, a field that is added falls outside the block.
+    targets::task_file(b"---\nid: W-2\n---\n- item\n\n  ```task\n  \rid: T2, status: open}\n  ```\n");
 }
 
 #[test]
