@@ -52,8 +52,6 @@ pub struct Descriptor {
     /// What `If-Match` is compared with, if it takes the header.
     pub if_match: Option<&'static str>,
     pub needs_if_match: bool,
-    /// Where lists share the type of their query: those of its `…_id` parameters that this one takes.
-    pub filters: Option<&'static [&'static str]>,
     pub help: &'static str,
 }
 
@@ -75,7 +73,6 @@ impl Descriptor {
             wrapper: None,
             if_match,
             needs_if_match: false,
-            filters: None,
             help: "",
         }
     }
@@ -122,10 +119,6 @@ impl Descriptor {
 
     pub const fn needs_if_match(self) -> Self {
         Self { if_match: Some("The revision to change."), needs_if_match: true, ..self }
-    }
-
-    pub const fn filters(self, filters: &'static [&'static str]) -> Self {
-        Self { filters: Some(filters), ..self }
     }
 
     pub const fn help(self, help: &'static str) -> Self {

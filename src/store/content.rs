@@ -184,7 +184,8 @@ impl ContentKeys {
                 return Err(error);
             }
             ids.fresh = first..first + POOL;
-            ids.fresh.clone().zip(slots).for_each(|(id, slot)| self.cache.lock().slots.insert(id, slot));
+            let mut cache = self.cache.lock();
+            ids.fresh.clone().zip(slots).for_each(|(id, slot)| cache.slots.insert(id, slot));
         }
         Ok(ids.fresh.next().expect("the pool was just filled"))
     }
@@ -234,8 +235,8 @@ impl ContentKeys {
 
     /// For keys that the vault no longer has.
     pub fn forget(&self, ids: &[u64]) {
+        let Cached { keys, slots } = &mut *self.cache.lock();
         for id in ids {
-            let Cached { keys, slots } = &mut *self.cache.lock();
             keys.remove(id);
             slots.remove(id);
         }

@@ -1,12 +1,37 @@
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use docket_contracts::kept::{KeptQuery, Shown};
 use docket_contracts::page::{Limit, Order, Page, PageQuery};
 use docket_contracts::{Code, Error, Id};
 use docket_projections::kept::{Label, listed, stored};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Shelf, label};
 use crate::operation::*;
+
+const ALL_FILTERS: [&str; 3] = ["conversation_id", "project_id", "source_id"];
+
+/// Its schema has only the filters that this kind takes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Query<K>(KeptQuery, PhantomData<K>);
+
+impl<K: Shelf> JsonSchema for Query<K> {
+    fn schema_name() -> Cow<'static, str> {
+        KeptQuery::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = KeptQuery::json_schema(generator);
+        if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+            properties.retain(|name, _| !ALL_FILTERS.contains(&&**name) || K::FILTERS.contains(&&**name));
+        }
+        schema
+    }
+}
 
 pub struct List<K> {
     filter: Option<(&'static str, Id)>,
@@ -17,19 +42,18 @@ pub struct List<K> {
 }
 
 impl<K: Shelf> Operation for List<K> {
-    const DESCRIPTOR: Descriptor = K::LIST.filters(K::FILTERS);
+    const DESCRIPTOR: Descriptor = K::LIST;
 
-    type Params = KeptQuery;
+    type Params = Query<K>;
     type Body = ();
     /// The id and position of each.
     type Outcome = Page<(String, u64)>;
     type Reply = Rendered<Page<Shown<K, K::Text>>>;
 
     fn validate(input: Input<Self>) -> Result<Self, Error> {
-        let KeptQuery { conversation_id, project_id, source_id, order, limit, cursor } = input.params;
-        let filters =
-            [("conversation_id", conversation_id), ("project_id", project_id), ("source_id", source_id)];
-        let mut filters = filters.into_iter().filter_map(|(name, id)| Some((name, id?)));
+        let KeptQuery { conversation_id, project_id, source_id, order, limit, cursor } = input.params.0;
+        let filters = ALL_FILTERS.into_iter().zip([conversation_id, project_id, source_id]);
+        let mut filters = filters.filter_map(|(name, id)| Some((name, id?)));
         match (filters.next(), filters.next()) {
             (_, Some((name, _))) => Err(Code::Invalid.at(name, "a list takes one filter at most")),
             (Some((name, _)), _) if !K::FILTERS.contains(&name) => {

@@ -53,9 +53,12 @@ const READ: &str = "
 /// The last position of each row's stretch, its family, and its frames.
 fn rows(records: &[Filed]) -> (Vec<i64>, Vec<String>, Vec<Vec<u8>>) {
     let (mut rows, mut stretch) = (<(Vec<_>, Vec<_>, Vec<_>)>::default(), BTreeMap::<&str, Vec<u8>>::new());
+    let mut size = 0;
     for (index, (family, entry)) in records.iter().enumerate() {
         row::write_frame(entry, stretch.entry(family).or_insert_with(|| Vec::with_capacity(STRETCH_BYTES)));
-        if index + 1 == records.len() || stretch.values().map(Vec::len).sum::<usize>() >= STRETCH_BYTES {
+        size += entry.size();
+        if index + 1 == records.len() || size >= STRETCH_BYTES {
+            size = 0;
             rows.extend(std::mem::take(&mut stretch).into_iter().map(|(family, frames)| {
                 (entry.position.cast_signed(), family.to_owned(), row::compressed(&frames))
             }));

@@ -103,11 +103,7 @@ fn parameters(entry: &Entry, generator: &mut SchemaGenerator) -> Vec<Value> {
             in_path || params["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
         json!({"name": name, "in": if in_path { "path" } else { "query" }, "required": required, "schema": schema})
     };
-    let is_taken = |(name, _): &(&String, _)| {
-        !name.ends_with("_id")
-            || entry.descriptor.filters.is_none_or(|filters| filters.contains(&name.as_str()))
-    };
-    params["properties"].as_object().into_iter().flatten().filter(is_taken).map(parameter).collect()
+    params["properties"].as_object().into_iter().flatten().map(parameter).collect()
 }
 
 fn headers(Entry { descriptor, media, .. }: &Entry, generator: &mut SchemaGenerator) -> Vec<Value> {
