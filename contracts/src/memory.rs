@@ -107,11 +107,6 @@ pub struct MemoryText {
     pub reason: Option<String>,
 }
 
-/// Topics match whatever their letter case and the space around them.
-pub fn fold_topic(topic: &str) -> String {
-    topic.trim().to_lowercase()
-}
-
 /// How a new memory is to be kept. An edit takes its `scope`, `sensitivity` and `ttl` from the old one by default.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct MemoryTerms {

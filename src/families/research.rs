@@ -5,6 +5,7 @@ use docket_contracts::cards::Card;
 use docket_contracts::kept::Kept;
 use docket_contracts::research::*;
 use docket_contracts::{Code, Error, Id};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::json;
 
 use super::activity;
@@ -41,7 +42,12 @@ fn check_references<K: Shelf>(
 fn normalised(url: &str) -> String {
     let (url, fragment) = url.trim().split_once('#').unwrap_or((url.trim(), ""));
     let route = if fragment.starts_with(['/', '!']) { fragment } else { "" };
-    let url = fluent_uri::Iri::parse(url).map_or(url.to_owned(), |parsed| parsed.normalize().into_string());
+    // Browsers show these as they are, though after its host a URL may have them only escaped.
+    const LOOSE: &AsciiSet =
+        &CONTROLS.add(b' ').add(b'"').add(b'[').add(b']').add(b'^').add(b'{').add(b'|').add(b'}');
+    let (origin, rest) = url.split_at(url.match_indices(['/', '?']).nth(2).map_or(url.len(), |(at, _)| at));
+    let url = format!("{origin}{}", utf8_percent_encode(rest, LOOSE));
+    let url = fluent_uri::Iri::parse(&*url).map_or(url.clone(), |parsed| parsed.normalize().into_string());
     let (page, query) = url.split_once('?').unwrap_or((&url, ""));
     let tracks = |pair: &str| ["utm_", "fbclid=", "gclid="].iter().any(|start| pair.starts_with(start));
     let mut pairs: Vec<_> = query.split('&').filter(|pair| !pair.is_empty() && !tracks(pair)).collect();

@@ -4,6 +4,7 @@
 mod admission;
 mod answer;
 mod audit;
+mod body;
 mod catalog;
 mod execute;
 mod identify;
@@ -20,7 +21,6 @@ use docket_contracts::{Code, Error, Id};
 use docket_log_format::Hash;
 use futures_util::FutureExt;
 use hyper::HeaderMap;
-use hyper::body::Body;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -28,12 +28,14 @@ use admission::Rank;
 pub use admission::{Gate, Pass};
 pub use answer::Answer;
 use audit::Tally;
+use body::{Incoming, LARGE_BYTES};
+pub use body::{most_bytes, read_up_to};
 pub use catalog::{Catalog, Entry, Shapes};
 use execute::Stop;
 pub use identify::LOCAL_OWNER;
 use identify::Party;
+pub use request::Target;
 use request::{Marks, Request};
-pub use request::{Target, most_bytes, read_up_to};
 
 use crate::git::Checkouts;
 use crate::operation::{Caller, FAST_LANES, Media, Payload, Services};
@@ -42,8 +44,6 @@ use crate::search::Search;
 use crate::settings::{Settings, seconds};
 use crate::store::{Author, Reserve, Store};
 
-/// A body over this size waits for a turn before it is read, and so takes no more places than one of this size.
-const LARGE_BYTES: usize = 4 << 20;
 const LARGE_AT_ONCE: usize = 3;
 
 pub struct Pipeline {
@@ -141,16 +141,13 @@ impl Pipeline {
     }
 
     /// Takes a request through every step. One that has no `target` is refused, and audited too.
-    pub async fn call<B>(
+    pub async fn call(
         &self,
         target: Result<Target<'_>, Error>,
         share: Share,
         headers: &HeaderMap,
-        body: &mut B,
-    ) -> Answer
-    where
-        B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
-    {
+        body: &mut impl Incoming,
+    ) -> Answer {
         let sent = request::correlation_id(headers);
         let from_header = sent.as_ref().ok().and_then(Option::as_deref);
         let correlation_id = from_header.map_or_else(|| self.store().new_uuid().into(), str::to_owned);
@@ -230,20 +227,15 @@ impl Pipeline {
         !entry.media.is_stream() && self.identify_key(headers).await.is_ok_and(is_urgent)
     }
 
-    async fn run<B>(
+    async fn run(
         &self,
         (target, share): (&Target<'_>, Share),
         headers: &HeaderMap,
-        body: &mut B,
+        body: &mut impl Incoming,
         caller: &mut Caller,
-    ) -> Result<Success, Stop>
-    where
-        B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
-    {
+    ) -> Result<Success, Stop> {
         let descriptor = &target.entry.descriptor;
-        let is_large = most_bytes(body, descriptor.body_limit.unwrap_or(0)) > LARGE_BYTES;
-        let _turn = if is_large { Some(self.large_bodies.acquire().await) } else { None };
-        let bytes = request::read_body(body, descriptor, self.stall).await?;
+        let (bytes, _turn) = body::read(body, descriptor, self.stall, &self.large_bodies).await?;
         let (text, json, marks) = request::aside_if_large(bytes.as_ref().map_or(0, |it| it.len()), || {
             let (text, json) = request::parse_body(bytes.as_deref())?;
             if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?

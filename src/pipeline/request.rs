@@ -1,15 +1,10 @@
-//! Reading a request: its parameters, its headers and its body.
+//! What a request says: its parameters, its headers and its body's JSON.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
-use bytes::{BufMut, Bytes, BytesMut};
 use docket_contracts::identity::Token;
 use docket_contracts::{Code, Error};
-use futures_util::TryStreamExt;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::HeaderMap;
-use hyper::body::Body;
 use serde::de::DeserializeOwned;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
@@ -167,64 +162,10 @@ pub(super) fn token_in(body: &Json, field: &str) -> Result<Option<Token>, Error>
     }
 }
 
-/// How much of a body would be read. One that says that it is over the limit is refused unread.
-pub fn most_bytes(body: &impl Body, limit: usize) -> usize {
-    let hint = body.size_hint();
-    if hint.lower() > limit as u64 { 0 } else { hint.upper().map_or(limit, |sent| limit.min(sent as usize)) }
-}
-
 /// Work on a large body hands the thread's other requests to another thread first.
 pub(super) fn aside_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     let can_hand_over = || Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
     if bytes > 32 << 10 && can_hand_over() { tokio::task::block_in_place(work) } else { work() }
-}
-
-/// The whole body; none if the operation takes none.
-pub(super) async fn read_body<B>(
-    body: &mut B,
-    descriptor: &Descriptor,
-    stall: Duration,
-) -> Result<Option<Bytes>, Error>
-where
-    B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
-{
-    let Some(limit) = descriptor.body_limit else {
-        // Clients send `{}` or `null` for nothing. More than that was meant to have an effect, but HUX ignores unknown fields.
-        if descriptor.method == Method::Post
-            && descriptor.card.is_none()
-            && body.size_hint().lower() > "null".len() as u64
-        {
-            return Err(Code::Invalid.because("this route takes no body; its options go in the query"));
-        }
-        return Ok(None);
-    };
-    read_up_to(body, limit, stall).await.map(Some)
-}
-
-pub async fn read_up_to<B>(body: &mut B, limit: usize, stall: Duration) -> Result<Bytes, Error>
-where
-    B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
-{
-    let too_large = || {
-        Code::TooLarge.because(format!("the body is over the limit of {limit} bytes")).with("limit", limit)
-    };
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    // Each piece is let go as it comes, so that a large body is held once.
-    let whole = BytesMut::with_capacity(most_bytes(body, limit));
-    let read = Limited::new(body, limit).into_data_stream().try_fold(whole, |mut whole, piece| {
-        whole.put(piece);
-        std::future::ready(Ok(whole))
-    });
-    match tokio::time::timeout(stall, read).await {
-        Ok(Ok(whole)) => Ok(whole.freeze()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Code::Invalid.because(format!("the body could not be read: {error}"))),
-        Err(_) => Err(Code::Invalid
-            .because(format!("the body did not arrive within the limit of {} seconds", stall.as_secs()))
-            .with("limit", stall.as_secs())),
-    }
 }
 
 /// The body as text and as JSON; null if the operation takes none.

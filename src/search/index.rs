@@ -1,11 +1,11 @@
 //! One owner's memories by term and by topic.
 
 use docket_contracts::Id;
-use docket_contracts::memory::{Memory, MemoryText, fold_topic};
+use docket_contracts::memory::{Memory, MemoryText};
 use foldhash::HashMap;
 
 use super::ranking::Ranking;
-use super::words::{Purpose, terms};
+use super::words::{Purpose, fold_topic, terms};
 
 const MOST_TERMS_ASKED: usize = 256;
 

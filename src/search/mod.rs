@@ -18,6 +18,7 @@ use quick_cache::unsync::Cache;
 
 use crate::store::{Store, StoreError};
 pub use index::Index;
+pub use words::fold_topic;
 
 const OWNERS_KEPT: usize = 1024;
 const CHANGES_PER_STEP: u64 = 256;

@@ -33,10 +33,8 @@ impl Operation for DiffVersions {
         let artifact = Artifact::find(decision, &self.0.id)?;
         let to = self.0.to.unwrap_or(artifact.state.facts.current_version);
         let side = |version| rules::bytes_at(&artifact.state, version, decision).map(|at| (version, at));
-        Ok((
-            artifact.text.ok_or_else(rules::gone)?.0,
-            [side(self.0.from.unwrap_or(to.saturating_sub(1).max(1)))?, side(to)?],
-        ))
+        let (to, from) = (side(to)?, side(self.0.from.unwrap_or(to.saturating_sub(1).max(1)))?);
+        Ok((artifact.text.ok_or_else(rules::gone)?.0, [from, to]))
     }
 
     async fn present((text_at, [from, to]): Self::Outcome, reading: Reading) -> Result<Self::Reply, Error> {
@@ -56,11 +54,22 @@ impl Operation for DiffVersions {
     }
 }
 
+/// As for `patch`, only a line feed ends a line. The library would end one at a carriage return too.
 fn unified((from, old): (u64, &[u8]), (to, new): (u64, &[u8])) -> Option<String> {
-    let text = |bytes| {
-        let is_short = |bytes| memchr::memchr2_iter(b'\n', b'\r', bytes).count() <= MOST_LINES;
-        str::from_utf8(bytes).ok().filter(|text| !text.contains('\0') && is_short(bytes))
+    let lines = |bytes| {
+        let is_short = memchr::memchr_iter(b'\n', bytes).count() <= MOST_LINES;
+        let text = str::from_utf8(bytes).ok().filter(|text| is_short && !text.contains('\0'))?;
+        Some(Vec::from_iter(text.split_inclusive('\n')))
     };
-    let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_lines(text(old)?, text(new)?);
-    Some(diff.unified_diff().header(&format!("v{from}"), &format!("v{to}")).to_string())
+    let (old, new) = (lines(old)?, lines(new)?);
+    let (diff, mut hunks) =
+        (TextDiff::configure().timeout(SEARCH_TIME).diff_slices(&old, &new), String::new());
+    for hunk in diff.unified_diff().iter_hunks() {
+        hunks += &format!("{}\n", hunk.header());
+        for line in hunk.iter_changes() {
+            let end = if line.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            hunks.extend([&line.tag().to_string(), line.value(), end]);
+        }
+    }
+    Some(if hunks.is_empty() { hunks } else { format!("--- v{from}\n+++ v{to}\n{hunks}") })
 }

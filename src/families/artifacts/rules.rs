@@ -96,7 +96,9 @@ pub fn announce(
     Kept { id, facts, .. }: &Kept<Artifact>,
     kind: ServerKind,
 ) -> Result<(), Error> {
-    let detail = json!({"artifact_id": id, "version": facts.current_version});
+    let promoted = facts.promotion.as_ref().filter(|_| kind == ServerKind::ArtifactPromoted);
+    let detail =
+        json!({"artifact_id": id, "version": promoted.map_or(facts.current_version, |it| it.version)});
     facts
         .conversation_id
         .as_ref()

@@ -41,19 +41,24 @@ impl<K: Shelf> Patch<K> {
         decision.require_revision(record.state.revision)?;
         let text = self.text.of_current(record, decision.views())?.unwrap_or("{}".into());
         let facts = serde_json::to_string(&record.state.facts).expect("they have only string keys");
-        let (Json::Object(mut members), Json::Object(text), Json::Object(changes)) =
+        let (Json::Object(mut members), Json::Object(text), Json::Object(mut changes)) =
             (Json::parse(&facts)?, Json::parse(&text)?, self.changes)
         else {
             unreachable!("all three are objects")
         };
         members.extend(text);
         let before = Json::Object(members.clone());
-        let is_moved = |name: &str, new: &Json| before.get(name).unwrap_or(&Json::Null) != new;
+        let is_moved = |name: &str, new: &Json| {
+            let (old, mut as_stored) = (before.get(name).unwrap_or(&Json::Null), new.clone());
+            scrub::value(&mut as_stored);
+            old != new && *old != as_stored
+        };
         if let Some((name, _)) =
             changes.iter().find(|(name, new)| fixed.contains(&&**name) && is_moved(name, new))
         {
             return Err(Code::Unprocessable.at(name, "it cannot be changed"));
         }
+        changes.retain(|(name, _)| !fixed.contains(&&**name));
         members.retain(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
         members.extend(changes);
         let merged = without_nulls(Json::Object(members));

@@ -9,6 +9,7 @@ use super::rules;
 use crate::families::kept::text::{InParts, Opened, scrubbed};
 use crate::families::kept::{One, records};
 use crate::operation::*;
+use crate::search::fold_topic;
 use crate::store::Extras;
 
 pub struct Remember {

@@ -4,6 +4,7 @@ use docket_contracts::activity::ServerKind;
 use docket_contracts::artifacts::Artifact;
 use docket_contracts::autonomy::ApprovalStatus;
 use docket_contracts::identity::Identity;
+use docket_contracts::kept::Kept;
 use docket_contracts::memory::{Memory, MemoryStatus};
 use docket_contracts::privacy::{Erasure, ErasureCause};
 use docket_contracts::{Error, Id};
@@ -61,7 +62,7 @@ impl<'a, 'state> Erasing<'a, 'state> {
                 }
                 status
                     if status.has_content()
-                        || found.state.facts.superseded_by.is_some() && status == MemoryStatus::Expired =>
+                        || status == MemoryStatus::Expired && self.was_accepted(&found.state)? =>
                 {
                     self.receipt.memory_ids.extend(memory::rules::forget(
                         self.transaction,
@@ -73,6 +74,13 @@ impl<'a, 'state> Erasing<'a, 'state> {
             }
         }
         Ok(())
+    }
+
+    /// Whether it took the place of the memory that it is an edit of, if it is one.
+    fn was_accepted(&self, Kept { id, facts, .. }: &Kept<Memory>) -> Result<bool, Error> {
+        let Some(old) = &facts.supersedes else { return Ok(facts.superseded_by.is_some()) };
+        let old = stored::<Memory>(self.owner, old).require(self.transaction.views())?;
+        Ok(old.state.facts.superseded_by.as_ref() == Some(id))
     }
 
     fn artifacts(&mut self, label: Label) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use docket_contracts::cards::Card;
 use docket_contracts::kept::{Kept, Shown};
 use docket_contracts::projects::*;
 use docket_contracts::{Code, Error, Id, Time};
-use docket_projections::conversations::seen;
+use docket_projections::conversations::{Seen, seen};
 use docket_projections::kept::{Stored, stored};
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +67,9 @@ pub struct Glimpse {
     pub state: Kept<Conversation>,
     text_at: Option<u64>,
     last_activity_at: Time,
+    /// For one that never had a title, whose erasure would show it.
+    #[serde(skip)]
+    is_forgotten: bool,
 }
 
 pub type OneConversation = Revised<Typed<ShownConversation>>;
@@ -74,13 +77,20 @@ pub type OneConversation = Revised<Typed<ShownConversation>>;
 impl Glimpse {
     pub fn of(id: &str, decision: &mut Decision) -> Result<Self, Error> {
         let Stored { state, text, .. } = Conversation::find(decision, id)?;
-        let last_activity_at = seen(&state.identity, id).require(decision.views())?.latest.at;
-        Ok(Self { state, text_at: text.map(|(position, _)| position), last_activity_at })
+        let Seen { latest, content_key, .. } = seen(&state.identity, id).require(decision.views())?;
+        let is_forgotten = content_key.is_some() && records::alive(content_key, decision.views())?.is_none();
+        Ok(Self {
+            state,
+            text_at: text.map(|(position, _)| position),
+            last_activity_at: latest.at,
+            is_forgotten,
+        })
     }
 
     pub async fn shown(self, reading: &Reading) -> Result<ShownConversation, Error> {
         let text = match self.text_at {
             Some(position) => reading.text(position).await?,
+            None if self.is_forgotten => None,
             None => Some(ConversationText { title: None, tags: Vec::new() }),
         };
         let record = Shown { state: self.state, erased: text.is_none().then_some(true), text };

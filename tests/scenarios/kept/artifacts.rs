@@ -55,20 +55,24 @@ fn the_most_bytes_come_back_as_sent_and_one_more_is_refused() {
 
 #[test]
 fn uploads_that_stall_hold_up_no_other_command_under_the_same_key() {
-    use std::io::Write;
+    use std::io::Read;
     let site = Site::new();
     let server = site.serve();
     let head = server.worker().with("Content-Length", 34 << 20).head("POST", "/hux/v1/artifacts");
-    let stall = |_| {
-        let mut socket = std::net::TcpStream::connect(server.address()).unwrap();
-        socket.write_all(head.as_bytes()).map(|()| socket).unwrap()
-    };
-    let _stalled: Vec<_> = (0..16).map(stall).collect();
+    let _stalled: Vec<_> = (0..16).map(|_| crate::limits::begin(&server, head.clone())).collect();
     eventually("they are all under way", || {
         server.stranger().get("/metrics").text.contains("docket_waiting_requests 256").then_some(())
     });
     server.worker().say("c1", "s");
     server.worker().make("artifacts", json!({"title": "t", "content": "small"}));
+    let unsized_head = server.worker().with("Transfer-Encoding", "chunked").head("POST", "/hux/v1/artifacts");
+    let mut socket = crate::limits::begin(
+        &server,
+        unsized_head + "1b\r\n{\"title\":\"t\",\"content\":\"c\"}\r\n0\r\n\r\n",
+    );
+    let mut status = [0; 12];
+    socket.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 201");
 }
 
 #[test]
@@ -102,17 +106,30 @@ fn versions_never_change_and_are_compared_line_by_line() {
         (of_binary.get("unified"), &of_binary["from"]["version"], &of_binary["to"]["bytes"]),
         (None, &json!(2), &json!(2))
     );
-    diff("from=1&to=4").refused(404, "not_found", "no version 4");
+    diff("to=9").refused(404, "not_found", "no version 9");
     assert_eq!(alice.kinds_in("c1"), json!(["artifact.created", "artifact.versioned", "artifact.versioned"]));
+
+    let project = alice.make("projects", json!({"name": "p"}));
+    alice.act("POST", &third, "/promote", json!({"project_id": project["id"], "version": 1})).expect(200);
+    assert_eq!(alice.history("c1")[3]["detail"], json!({"artifact_id": first["id"], "version": 1}));
 }
 
 #[test]
 fn a_diff_that_would_take_hours_to_shorten_is_answered_and_is_right() {
-    let site = Site::new();
-    let server = site.serve();
     let mut random = rand::rngs::StdRng::seed_from_u64(2);
     let [old, new] = [(); 2]
         .map(|()| (0..150_000).map(|_| format!("{}\n", random.random_range(0..500))).collect::<String>());
+    assert_diff_applies(&old, &new);
+}
+
+#[test]
+fn only_a_line_feed_ends_a_line_of_a_diff() {
+    assert_diff_applies("a\r\n10%\r50%\nb\nend\r", "a\r\n10%\r99%\nb\nend");
+}
+
+fn assert_diff_applies(old: &str, new: &str) {
+    let site = Site::new();
+    let server = site.serve();
     let first = server.alice().make("artifacts", json!({"title": "t", "content": old}));
     server.alice().act("POST", &first, "/versions", json!({"content": new})).expect(201);
     let diff = server.alice().get(&(path_of(&first) + "/diff")).expect(200);

@@ -11,7 +11,7 @@ fn edit(caller: &Caller, old: &Value, content: &str) -> Value {
 fn the_strictest_of_the_caller_the_request_and_the_policy_decides() {
     let site = Site::new();
     let server = site.serve();
-    let topics = json!({"topics": {"Food": "automatic", "work": "ask", "health": "no_store"}});
+    let topics = json!({"topics": {"Food": "automatic", "work": "ask", "health": "no_store", "Fußpflège": "no_store"}});
     server.alice().put("/hux/v1/privacy/policy", &topics).expect(201);
     for (mut body, by_a_human, by_a_worker) in [
         (json!({}), "active", "proposed"),
@@ -22,6 +22,7 @@ fn the_strictest_of_the_caller_the_request_and_the_policy_decides() {
         (json!({"topic": "food", "sensitivity": "restricted"}), "no_store", "no_store"),
         (json!({"topic": "work", "approval_mode": "automatic"}), "active", "proposed"),
         (json!({"topic": "HEALTH", "approval_mode": "automatic"}), "no_store", "no_store"),
+        (json!({"topic": "FUSSPFLE\u{300}GE"}), "no_store", "no_store"),
         (json!({"approval_mode": "no_store"}), "no_store", "no_store"),
     ] {
         body["content"] = json!("Likes tea; password=hunter2hunter2");
@@ -143,6 +144,27 @@ fn expiry_erases_one_memory_whether_or_not_anyone_asks_and_across_a_restart() {
     server.pass_seconds(60);
     eventually("the timer recorded it", || (server.records("family=memory").len() == 5).then_some(()));
     assert_eq!(server.worker().each("memory/retrieve?q=for", "/content"), json!(["for ever"]));
+}
+
+#[test]
+fn an_edit_that_has_expired_still_takes_its_chain_along_with_its_conversation() {
+    let site = Site::new();
+    let server = Embedded::at_noon(&site);
+    let alice = server.alice();
+    let first = alice.make("memory", json!({"content": "Oslo", "conversation_id": "c1"}));
+    let now: docket_contracts::Time = first["created_at"].as_str().unwrap().parse().unwrap();
+    let ttl = json!({"policy": "expires_at", "expires_at": now.plus_seconds(60)});
+    let edits = [(server.worker(), "c2"), (alice.clone(), "c3")].map(|(caller, conversation)| {
+        let body = json!({"content": "Rome", "supersedes": first["id"], "conversation_id": conversation, "ttl": ttl});
+        caller.with("If-Match", 1).make("memory", body)
+    });
+    server.pass_seconds(60);
+    assert!(edits.iter().all(|edit| alice.again(edit)["status"] == "expired"));
+    let forget = |id| {
+        alice.post(&format!("/hux/v1/conversations/{id}/forget"), &json!({})).expect(200)["memory_ids"]
+            .clone()
+    };
+    assert_eq!([forget("c2"), forget("c3")], [json!([]), json!([first["id"]])]);
 }
 
 #[test]

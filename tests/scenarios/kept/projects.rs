@@ -91,3 +91,15 @@ fn branches_know_their_ancestors_and_children() {
     assert_eq!(lineage(&leaf), [json!([middle["id"], "root"]), json!([])]);
     assert_eq!(lineage(&middle), [json!(["root"]), json!([leaf["id"]])]);
 }
+
+#[test]
+fn one_that_never_had_a_title_is_shown_as_erased_too() {
+    let site = Site::new();
+    let server = site.serve();
+    let erased = || server.alice().each("conversations?limit=9", "/erased");
+    server.alice().say("c1", "s");
+    server.alice().post("/hux/v1/conversations/c1/forget", &json!({})).expect(200);
+    assert_eq!(erased(), json!([true]));
+    server.alice().say("c1", "anew");
+    assert_eq!(erased(), json!([null]));
+}

@@ -12,6 +12,11 @@ fn a_dedupe_key_that_was_used_gives_the_record_that_is_there() {
     {
         assert_eq!(at(same).expect(200), source, "{same}");
     }
+    let loose = at("https://E.com/é b?x[]=a|b").expect(201);
+    assert_eq!(at("https://e.com/%C3%A9%20b?x%5B%5D=a%7Cb").expect(200), loose);
+    let keyed = json!({"title": "t", "dedupe_key": "https://e.com/?token=abcdef123456"});
+    server.alice().change(&worker.make("sources", keyed.clone()), keyed.clone()).expect(200);
+    worker.post("/hux/v1/sources", &keyed).expect(200);
     for other in [
         "https://example.com/a/B?x=1&y=2",
         "https://example.com/a/b?x=2&y=2",

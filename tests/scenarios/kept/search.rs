@@ -44,6 +44,27 @@ fn search_ranks_rare_and_dense_words_first_in_any_script_case_or_accent() {
 }
 
 #[test]
+fn punctuation_and_vowel_marks_hide_no_word() {
+    let site = Site::new();
+    let server = site.serve();
+    let cases = [
+        ("Préfère l'hôtel d’Orléans", "hotel Orléans l'Hôtel"),
+        ("Ann's allergy:peanuts", "ann peanut allergies"),
+        ("Bob's config.yaml has user_profile_id", "config profile config.yaml"),
+        ("See https://github.com/acme/widget", "github widget"),
+        ("Writes C++", "c++"),
+        ("Reads C#", "C#"),
+        ("مُحَمَّد שָׁלוֹם", "محمد שלום"),
+        ("Loves 🍕❤️", "🍕"),
+    ];
+    cases.iter().for_each(|(content, _)| drop(server.alice().make("memory", json!({"content": content}))));
+    for (content, questions) in cases {
+        questions.split(' ').for_each(|it| assert_eq!(found(&server.worker(), it), json!([content]), "{it}"));
+    }
+    assert_eq!(found(&server.worker(), "Eve's ☺️"), json!([]));
+}
+
+#[test]
 fn search_gives_only_what_is_active_and_retrievable_live_and_after_a_restart() {
     let site = Site::new();
     let server = site.serve();
