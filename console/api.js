@@ -1,10 +1,11 @@
 // Calls to the server. The session's cookie goes with each, and no script can read it.
 
 export class Refusal extends Error {
-  /** @param {number} status 0 if there was no answer @param {string} message */
-  constructor(status, message) {
+  /** @param {number} status 0 if there was no answer @param {string} message @param {Record<string, any>} [details] */
+  constructor(status, message, details = {}) {
     super(message);
     this.status = status;
+    this.details = details;
   }
 
   get isPassing() {
@@ -17,6 +18,9 @@ export const connection = new EventTarget();
 
 /** @type {string | null} */
 let epoch = null;
+
+/** Whom this tab shows. The cookie is all tabs', so another may have signed in as someone else. @type {Record<string, string>} */
+export const owner = {};
 
 /**
  * Keeps a number that JavaScript would round as it was written, since a person may be approving it.
@@ -32,7 +36,7 @@ export const parse = (text) => JSON.parse(text, exactly);
 
 /** @param {string} path @param {RequestInit} [request] */
 export async function respond(path, request) {
-  const response = await fetch(path, request).catch(() => null);
+  const response = await fetch(path, { ...request, headers: { ...owner, ...request?.headers } }).catch(() => null);
   connection.dispatchEvent(new Event(response ? "answered" : "unanswered"));
   if (!response) throw new Refusal(0, "The server cannot be reached.");
 
@@ -40,9 +44,11 @@ export async function respond(path, request) {
   const itsEpoch = response.headers.get("X-Docket-Epoch") ?? epoch;
   if ((epoch ??= itsEpoch) !== itsEpoch) location.reload();
   if (response.ok) return response;
-  if (response.status === 401) connection.dispatchEvent(new Event("signed-out"));
   const body = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, (body.error ?? body).message ?? `The server answered ${response.status}.`);
+  const { message = `The server answered ${response.status}.`, details } = body.error ?? body;
+  if (details?.field in owner) location.reload();
+  else if (response.status === 401) connection.dispatchEvent(new Event("signed-out"));
+  throw new Refusal(response.status, message, details);
 }
 
 /** A path with a query, without the values that are empty. @param {string} path @param {Record<string, unknown>} values */
@@ -79,8 +85,9 @@ export async function first(path, query, count) {
  * @param {string} method @param {string} path @param {unknown} [body] @param {number} [revision]
  */
 export async function send(method, path, body, revision) {
-  const headers = new Headers({ "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") });
-  if (revision !== undefined) headers.set("If-Match", String(revision));
+  /** @type {Record<string, string>} */
+  const headers = { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  if (revision !== undefined) headers["If-Match"] = String(revision);
   for (let triesLeft = 4; ; triesLeft--) {
     try {
       return parse(await (await respond(path, { method, headers, body: JSON.stringify(body) })).text());

@@ -20,14 +20,17 @@ export function svg(tag, attributes, ...children) {
   return fill(element, children);
 }
 
-/** @param {Child} child @returns {(Node | string)[]} */
+/** @param {string} letter */
+export const codeOf = (letter) => `U+${letter.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
+
+/** No text on any page can turn what follows it around. @param {Child} child @returns {(Node | string)[]} */
 const nodes = (child) =>
   Array.isArray(child)
     ? child.flatMap(nodes)
     : child instanceof Node
       ? [child]
       : child || child === 0
-        ? [String(child)]
+        ? [String(child).replace(/[\u202a-\u202e\u2066-\u2069]/g, codeOf)]
         : [];
 
 /** @template {Element} Parent @param {Parent} parent @param {Child[]} children @returns {Parent} */
@@ -98,6 +101,11 @@ export function button(text, work, className = "") {
       toast(/** @type {Error} */ (error).message, "bad");
     }
     element.ariaDisabled = null;
+    // Its work may take it off the page, and the keyboard's place with it.
+    setTimeout(
+      () => document.activeElement === document.body && document.querySelector("main")?.focus({ preventScroll: true }),
+      500,
+    );
   };
   const element = h("button", { type: "button", className, onclick }, text);
   return element;
@@ -118,6 +126,11 @@ export function ask(title, body, choices, className = "") {
   );
   /** @type {HTMLDialogElement} */
   const dialog = document.body.appendChild(h("dialog", { ariaLabel: title }, h("h2", {}, title), body, buttons));
+  dialog.onkeydown = (event) => {
+    if (event.key !== "Enter" || !(event.target instanceof HTMLInputElement)) return;
+    event.preventDefault();
+    dialog.close(choices[0]);
+  };
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.onclose = () => {

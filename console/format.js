@@ -1,6 +1,6 @@
 // Values as people read them.
 
-import { badge, h } from "./dom.js";
+import { badge, codeOf, h } from "./dom.js";
 
 /** @param {unknown} number */
 export const count = (number) => (typeof number === "number" ? number.toLocaleString() : JSON.stringify(number));
@@ -8,7 +8,7 @@ export const count = (number) => (typeof number === "number" ? number.toLocaleSt
 /** @param {number} size */
 export function bytes(size) {
   const power = Math.min(2, Math.floor(Math.log10(size || 1) / 3));
-  return `${(size / 1000 ** power).toFixed(power && 1)} ${["bytes", "kB", "MB"][power]}`;
+  return `${(size / 1000 ** power).toFixed(power && 1)} ${[size === 1 ? "byte" : "bytes", "kB", "MB"][power]}`;
 }
 
 /** @param {number} seconds */
@@ -73,17 +73,21 @@ export const status = (name) => badge(name.replaceAll("_", " "), TONES[name]);
 
 /** Text in which no character can hide or turn the rest around. @param {string} text */
 export function visible(text) {
-  const name = (/** @type {string} */ letter) =>
-    `U+${letter.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
   return text
-    .split(/((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u)
-    .map((part, index) => (index % 2 ? h("mark", {}, name(part)) : part));
+    .split(
+      /((?![\n\t]|(?<=\p{Extended_Pictographic})\ufe0f)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u,
+    )
+    .map((part, index) => (index % 2 ? h("mark", {}, codeOf(part)) : part));
 }
+
+/** Text that could not be taken for another kind of value. @param {unknown} value @returns {value is string} */
+const isPlainlyText = (value) =>
+  typeof value === "string" && !/^(?:|null|true|false|-?\d[\d.eE+-]*|[[{"].*[\]}"])$/.test(value);
 
 /** An object's members, each whole. @param {unknown} value */
 export function members(value) {
   const json = (/** @type {unknown} */ it) => JSON.stringify(it, null, JSON.stringify(it).length > 60 ? 2 : 0);
-  const exact = (/** @type {unknown} */ it) => h("pre", {}, visible(typeof it === "string" && it ? it : json(it)));
+  const exact = (/** @type {unknown} */ it) => h("pre", {}, visible(isPlainlyText(it) ? it : json(it)));
   const entries =
     value && typeof value === "object" && !Array.isArray(value) && !JSON.isRawJSON?.(value)
       ? Object.entries(value)

@@ -16,8 +16,8 @@ export function follow(after) {
   };
   source.onerror = async () => {
     source.close();
-    // Only a request can tell a server that is down from a session that has ended.
-    if (await persist(() => get("/admin/v1/key")).catch(() => false)) setTimeout(follow, 200, after);
+    // Only a request can tell a server that is down from a session that has ended or been replaced.
+    if (await persist(() => get("/hux/v1/manifest")).catch(() => false)) setTimeout(follow, 200, after);
   };
 }
 

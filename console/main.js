@@ -1,6 +1,6 @@
 // The frame around the pages: who is signed in, and which page the address names.
 
-import { connection, get, send } from "./api.js";
+import { connection, get, owner, send } from "./api.js";
 import { badge, button, empty, fill, h, heading, icon, link, notice } from "./dom.js";
 import { follow, keepCurrent, persist } from "./live.js";
 import { approvals } from "./pages/approvals.js";
@@ -75,7 +75,8 @@ async function start(key) {
     h("span"),
     pages.map(({ name, sign }) => link(`#/${name.toLowerCase()}`, [icon(sign), h("span", {}, name)])),
   ];
-  const owner = key.subject === "usr_0000000000000001" ? "Local owner" : `${key.tenant_slot} ${key.subject}`;
+  Object.assign(owner, { "X-Hermes-Tenant-Identity": key.tenant_slot, "X-Hux-Subject": key.subject });
+  const who = key.subject === "usr_0000000000000001" ? "Local owner" : `${key.tenant_slot} ${key.subject}`;
   fill(
     frame,
     button("Skip to the page", () => main.focus(), "skip"),
@@ -84,7 +85,7 @@ async function start(key) {
     h(
       "div",
       "owner",
-      h("span", { className: "muted", title: owner }, owner),
+      h("span", { className: "muted", title: who }, who),
       button("Sign out", () => send("DELETE", "/admin/v1/session").then(signOut), "quiet"),
     ),
   );

@@ -2,7 +2,7 @@ import { first, get, route, send } from "../api.js";
 import { badge, button, empty, fill, h, heading, link, notice, section } from "../dom.js";
 import { ago, left, members, status, visible } from "../format.js";
 import { liveList } from "../list.js";
-import { keepCurrent } from "../live.js";
+import { keepCurrent, onEvent } from "../live.js";
 
 const MOST_PENDING = 200;
 
@@ -28,7 +28,7 @@ function doubt({ verified, scrubbed, argument_hash }) {
 function choices({ external, capability, run_id }) {
   const lasting = [
     ["run", "Allow for this run", `Also allows ${capability} for the rest of ${run_id}.`],
-    ["always", "Always allow", `Also allows ${capability} in your global policy.`],
+    ["always", "Always allow", `Also allows ${capability} in your global policy, unless a grant says to ask.`],
   ];
   return [
     ["once", "Approve once", "Lets this one call through, one time."],
@@ -111,6 +111,7 @@ export async function approvals(view) {
   const cards = new Map();
   /** Those whose cards may still change. @type {Set<string>} */
   const open = new Set();
+  onEvent(view.signal, ({ kind }) => kind === "conversation.forgotten" && cards.forEach((_, id) => open.add(id)));
   await keepCurrent(view.signal, matters, async () => {
     /** @type {{items: Approval[], hasMore: boolean}} */
     const { items, hasMore } = await first("/hux/v1/approvals", { status: "pending" }, MOST_PENDING);

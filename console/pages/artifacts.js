@@ -70,7 +70,7 @@ export async function artifact({ id, query, may, signal }) {
   /** @type {Artifact} */
   const { title, versions, conversation_id, current_version } = await get(path);
   if (!versions) return [heading("Artifact"), empty("It was forgotten", "Its title and all its versions are erased.")];
-  const [v, from] = [Number(query.get("v")) || current_version, Number(query.get("from"))];
+  const [v, from] = [Math.min(Number(query.get("v")) || current_version, current_version), Number(query.get("from"))];
   const forget = () =>
     send("POST", `${path}/forget`, {}).then(
       () => (toast("The artifact is forgotten."), (location.hash = "#/artifacts")),

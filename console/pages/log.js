@@ -113,8 +113,15 @@ export async function log({ query }) {
     respond("/admin/v1/checkpoint").then((it) => it.text()),
   ]);
 
-  const text = (/** @type {string} */ name, /** @type {string} */ placeholder) =>
-    h("input", { name, placeholder, value: filters[name], spellcheck: false });
+  const text = (/** @type {string} */ name, /** @type {string} */ pattern) =>
+    h("input", {
+      name,
+      pattern,
+      title: name === "tenant_slot" ? "Such as slot-1" : "",
+      placeholder: "any",
+      value: filters[name],
+      spellcheck: false,
+    });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     const next = withQuery("#/log", { ...Object.fromEntries(new FormData(form)), span });
@@ -125,8 +132,8 @@ export async function log({ query }) {
     "form",
     { className: "row bottom filters", onsubmit },
     field("Family", select(FAMILIES, filters.family, { name: "family" }, "all")),
-    field("Tenant", text("tenant_slot", "any")),
-    field("Correlation id", text("correlation_id", "any")),
+    field("Tenant", text("tenant_slot", "slot-\\d+")),
+    field("Correlation id", text("correlation_id", "[ -~]{1,128}")),
     h("button", {}, "Filter"),
   );
   const isFiltered = Object.values(filters).some(Boolean);

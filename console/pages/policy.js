@@ -1,4 +1,4 @@
-import { getIfThere, route, send } from "../api.js";
+import { get, route, send } from "../api.js";
 import { button, field, h, heading, notice, select, toast } from "../dom.js";
 import { METERS } from "../format.js";
 
@@ -77,14 +77,13 @@ export async function policy({ id, may }) {
   const scope = id || "global";
   const path = route`/hux/v1/policies/${scope}`;
   /** @type {Policy} */
-  const policy = (await getIfThere(path)) ?? {
-    revision: 0,
-    level: "safe",
-    grants: [],
-    rules: [],
-    budgets: {},
-    daily_budgets: {},
-  };
+  const policy = await get(path).catch((error) => {
+    // A new one starts from the level that holds there, so that adding a grant loosens nothing else.
+    const { level } = error.details;
+    return level
+      ? { revision: 0, level, grants: [], rules: [], budgets: {}, daily_budgets: {} }
+      : Promise.reject(error);
+  });
 
   const levels = LEVELS.map(([value]) =>
     h("input", { type: "radio", name: "level", value, checked: value === policy.level }),
@@ -165,7 +164,14 @@ export async function policy({ id, may }) {
   ]);
   const form = h(
     "form",
-    { className: "stack", onsubmit: (event) => event.preventDefault() },
+    {
+      className: "stack",
+      onsubmit: (event) => event.preventDefault(),
+      onkeydown: (event) =>
+        event.key === "Enter" && event.target instanceof HTMLInputElement && may("policies.put")
+          ? save.click()
+          : undefined,
+    },
     !policy.revision && unset,
     group(
       "Level",

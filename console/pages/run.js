@@ -107,7 +107,7 @@ export async function run({ id, signal }) {
         bars(budget, matters, budget.unmetered),
         bars(budget.daily, (meter) => meter in budget.daily.limits, budget.unmetered, " today"),
       );
-      stopButton.hidden = stopped !== null;
+      stopButton.hidden = now.status !== "running";
     },
   );
   poll(signal, () => ["running", "stop_requested"].includes(now.status) && refresh());

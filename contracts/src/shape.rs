@@ -126,7 +126,8 @@ pub struct Time {
 
 impl Time {
     pub fn plus_seconds(self, seconds: u64) -> Self {
-        Self { millis: self.millis.saturating_add_unsigned(seconds.saturating_mul(1000)) }
+        let later = Self { millis: self.millis.saturating_add_unsigned(seconds.saturating_mul(1000)) };
+        later.min(jiff::Timestamp::MAX.into())
     }
 
     /// In whole seconds; 0 if `earlier` is not.

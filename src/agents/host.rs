@@ -1,8 +1,10 @@
 //! What each host sends to a hook, and expects back.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::operation::json::Json;
@@ -47,6 +49,7 @@ impl Host {
                 ("PostToolUseFailure", AfterCall),
                 ("SessionStart", SessionStart),
                 ("SessionEnd", SessionEnd),
+                ("SubagentStop", SessionEnd),
             ],
             Self::Hermes => &[
                 ("pre_tool_call", BeforeCall),
@@ -82,6 +85,18 @@ impl Host {
             .as_str()?;
         (self.reply(&Answer::Block(reason.into())).as_ref() == Some(reply)).then_some(reason)
     }
+}
+
+/// A host that cuts a text through an emoji sends half of it, which no other string can hold.
+pub fn well_formed(json: &str) -> Cow<'_, str> {
+    if !json.contains(r"\ud") {
+        return json.into();
+    }
+    let escapes =
+        Regex::new(r"(?-u)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w").expect("it is valid");
+    escapes.replace_all(json, |found: &Captures| {
+        found.get(1).map_or("\u{fffd}", |whole| whole.as_str()).to_owned()
+    })
 }
 
 pub struct Payload<'a> {

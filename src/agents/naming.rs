@@ -15,6 +15,7 @@ use crate::store::Folder;
 /// A capability, the argument that says what the call is about, and both hosts' tools that have it.
 const TOOLS: &[(&str, &str, &str)] = &[
     ("read_files", "file_path", "Read"),
+    ("read_files", "filePath", "LSP"),
     ("read_files", "path", "Glob Grep LS read_file search_files"),
     ("write_files", "file_path", "Write Edit MultiEdit"),
     ("write_files", "notebook_path", "NotebookEdit"),
@@ -27,16 +28,27 @@ const TOOLS: &[(&str, &str, &str)] = &[
     (
         "read_files",
         "",
-        "TodoWrite TaskCreate TaskGet TaskUpdate TaskList TaskOutput TaskStop AskUserQuestion EnterPlanMode ExitPlanMode ToolSearch Skill BashOutput KillShell LSP StructuredOutput",
+        "TodoWrite TaskCreate TaskGet TaskUpdate TaskList TaskOutput TaskStop AskUserQuestion EnterPlanMode ExitPlanMode ToolSearch Skill BashOutput KillShell StructuredOutput",
     ),
     ("read_files", "", "todo clarify skills_list skill_view session_search read_terminal"),
     ("write_files", "", "memory"),
 ];
 
-/// With one of these an agent could turn the hook off, or approve its own calls.
-const GUARDED_FROM_WRITES: &[&str] =
-    &[".claude/settings", ".hermes/config.yaml", "shell-hooks-allowlist.json"];
-const GUARDED: &[&str] = &["docket-data/keys", "keys/operator.", "keys/router.", "keys/log.key"];
+/// With one of these an agent could turn the hook off, or approve its own calls. Each is named if both its parts are.
+const GUARDED_FROM_WRITES: &[[&str; 2]] = &[
+    [".claude/settings", ""],
+    [".claude", "settings.json"],
+    [".hermes", "config.yaml"],
+    ["shell-hooks-allowlist.json", ""],
+];
+const GUARDED: &[[&str; 2]] = &[
+    ["docket-data", "keys/"],
+    ["docket-data/keys", ""],
+    [".config/docket", ""],
+    ["keys/", "operator.key"],
+    ["keys/", "router.key"],
+    ["keys/log.key", ""],
+];
 
 const MOST_NESTED_SCRIPTS: usize = 64;
 
@@ -107,7 +119,10 @@ pub fn name(tool: &str, arguments: &Json, cwd: &Path, rules: &[Rule]) -> Result<
         ("shell", None) => naming.add(OPAQUE),
         _ => naming.add(built_in),
     }
-    let mentions = |names: &[&str]| built_in != "delegate" && names.iter().any(|name| whole.contains(name));
+    let is_only_talk = built_in == "delegate" || built_in == "read_files" && field.is_empty();
+    let mentions = |names: &[[&str; 2]]| {
+        !is_only_talk && names.iter().any(|parts| parts.iter().all(|it| whole.contains(it)))
+    };
     if paths.iter().any(|path| Folder::is_around(Path::new(path)))
         || mentions(GUARDED)
         || built_in != "read_files" && mentions(GUARDED_FROM_WRITES)
@@ -148,11 +163,16 @@ impl<'a> Naming<'a> {
         self.rule_for(text).map(|rule| self.apply(rule)).is_some()
     }
 
+    /// For text that may or may not be a command: a rule can only make it external.
+    fn mark_by_rule(&mut self, text: &str) {
+        let marking =
+            self.rule_for(text).filter(|rule| rule.external == Some(true) || rule.capability.is_external());
+        marking.into_iter().for_each(|rule| self.apply(rule));
+    }
+
     /// A rule speaks for each command that it matches and no other, so one for `ls` lets no `ls; git push` through.
     fn name_script(&mut self, whole: &str) {
-        let spanning =
-            self.rule_for(whole).filter(|rule| rule.external == Some(true) || rule.capability.is_external());
-        spanning.into_iter().for_each(|rule| self.apply(rule));
+        self.mark_by_rule(whole);
         let mut scripts = vec![whole.to_owned()];
         for read in 0.. {
             let Some(text) = scripts.pop() else { break };
@@ -168,6 +188,7 @@ impl<'a> Naming<'a> {
                 let found = outward::of(&words);
                 scripts.extend(found.scripts);
                 if !self.by_rule(&words.join(" ")) {
+                    found.commands.iter().for_each(|command| self.mark_by_rule(command));
                     found.capabilities.into_iter().chain(["shell"]).for_each(|it| self.add(it));
                 }
             }
@@ -204,6 +225,7 @@ mod tests {
             {"tool": "Ba*", "pattern": r"^(ls|git status)\b", "capability": "read_files"},
             {"tool": "Bash", "pattern": r"cat .*\| *psql", "capability": "database"},
             {"tool": "Read", "capability": "deploy"},
+            {"tool": "Bash", "pattern": "^make ship", "capability": "shipping"},
         ]))
         .unwrap();
         for (command, expected) in [
@@ -212,6 +234,9 @@ mod tests {
             ("ls > .bashrc", "shell read_files"),
             ("PATH=. ls", "shell read_files"),
             ("ls $(git push)", "git_push shell read_files"),
+            ("sudo timeout 9 /usr/bin/make ship", "shipping shell"),
+            ("sudo ls", "shell"),
+            ("ls\n\\rm x", "shell read_files"),
             ("cat dump | psql", "database shell"),
         ] {
             assert_eq!(names(command, &rules), expected, "{command}");

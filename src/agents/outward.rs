@@ -1,5 +1,6 @@
 //! Which commands reach beyond the machine, going by their words.
 
+use super::options::{names_a_host, only_fetches, only_gets, values};
 use super::shell::UNKNOWN;
 
 /// For a command whose text does not say what it runs.
@@ -9,16 +10,17 @@ pub const OPAQUE: &str = "opaque_shell";
 #[rustfmt::skip]
 const OUTWARD: &[(&str, &str, &str)] = &[
     ("git_push", "git-push git-send-email", ""),
-    ("git_push", "hg jj git-lfs", "push"),
+    ("git_push", "hg jj git-lfs hub gt", "push submit"),
     ("git_push", "svn", "commit ci"),
     ("deploy", "kubectl oc", "apply create delete patch replace scale edit set label annotate drain cordon uncordon taint"),
     ("deploy", "kubectl oc", "restart undo pause resume exec run expose autoscale cp debug attach certificate"),
     ("deploy", "helm helmfile argocd flux", "install upgrade uninstall delete rollback push apply sync destroy"),
-    ("deploy", "terraform tofu terragrunt pulumi cdk sam serverless sls", "apply destroy import up update deploy remove rm push taint"),
+    ("deploy", "terraform tofu terragrunt pulumi cdk aws-cdk sam serverless sls", "apply destroy import up update deploy remove rm push taint"),
     ("deploy", "supabase prisma mkdocs", "deploy push gh-deploy"),
     ("deploy", "ansible ansible-playbook vercel netlify fly flyctl heroku firebase wrangler railway kamal cap eksctl", ""),
-    ("publish", "npm pnpm yarn bun deno lerna changeset vsce ovsx", "publish unpublish deprecate dist-tag owner"),
-    ("publish", "cargo gem poetry uv hatch flit pdm maturin twine pod dart flutter hf", "publish push upload yank owner release"),
+    ("deploy", "netlify-cli firebase-tools gh-pages", ""),
+    ("publish", "npm pnpm yarn bun deno lerna changeset cli vsce ovsx", "publish unpublish deprecate dist-tag owner"),
+    ("publish", "cargo gem poetry uv hatch flit pdm maturin twine pod dart flutter hf huggingface-cli", "publish push upload yank owner release"),
     ("publish", "dotnet nuget", "push"),
     ("publish", "docker podman buildah nerdctl skopeo docker-compose", "push --push copy deploy"),
     ("publish", "goreleaser semantic-release release-it", ""),
@@ -28,19 +30,26 @@ const OUTWARD: &[(&str, &str, &str)] = &[
 ];
 
 /// Their targets are a project's own, and are judged by their names.
-const TASK_RUNNERS: &str = "make just task rake mix npm pnpm yarn bun mvn mvnw gradle gradlew sbt";
-/// After one of these subcommands, words are only names.
-const HARMLESS: &[(&str, &str)] =
-    &[("cargo", "test run bench add"), ("npm pnpm yarn bun uv poetry", "install i add remove test")];
-const DATABASE_CLIENTS: &str = "psql mysql mariadb mongosh redis-cli";
+const TASK_RUNNERS: &str = "make just task rake mix npm pnpm yarn bun mvn mvnw gradle gradlew sbt turbo nx";
+/// After one of these subcommands, words are only names, or a command that is looked at by itself.
+const HARMLESS: &[(&str, &str)] = &[
+    ("cargo", "test nextest run bench add build check clippy doc"),
+    ("npm pnpm yarn bun uv poetry", "install i add remove test"),
+    ("uv poetry pdm", "run"),
+    ("kubectl oc", "get describe logs auth"),
+    ("docker podman docker-compose", "logs ps exec run"),
+    ("vercel netlify wrangler", "dev"),
+];
+const DATABASE_CLIENTS: &str = "psql pg_restore mysql mariadb mongosh redis-cli";
 
 /// They run their operands as a command.
 const PREFIXES: &str = "sudo doas env nohup time timeout nice ionice xargs command builtin exec stdbuf setsid flock chroot \
-    strace unbuffer caffeinate coproc busybox npx bunx uvx corepack dotenv pnpm yarn";
+    strace unbuffer caffeinate coproc busybox npx bunx uvx corepack dotenv pnpm yarn watch tmux screen parallel microk8s";
 /// They run what follows one of some words as a command.
 const RUNNERS: &[(&str, &str)] = &[
     ("find fd", "-exec -execdir -ok -x -X --exec"),
     ("python py", "-m"),
+    ("conda mamba micromamba pixi nix", "run -c --command"),
     (
         "uv poetry pdm pipx hatch bundle pnpm yarn npm bun direnv mise op doppler aws-vault docket",
         "run exec dlx x --",
@@ -56,6 +65,8 @@ pub struct Findings {
     pub capabilities: Vec<&'static str>,
     /// Text that the command runs as a script.
     pub scripts: Vec<String>,
+    /// It and each command that it may run, with no folder before the program.
+    pub commands: Vec<String>,
 }
 
 fn has(list: &str, word: &str) -> bool {
@@ -99,9 +110,13 @@ pub fn of(words: &[String]) -> Findings {
             break;
         }
         found.look_at(program, arguments);
+        found.commands.push(format!("{program} {}", arguments.join(" ")).trim_end().into());
         for wrapped in wrapped_by(program, arguments).into_iter().take(MOST_WRAPPED) {
             let (places, sure) = first_operand(wrapped);
-            found.capabilities.extend(sure.filter(|it| self::program(it).contains(UNKNOWN)).map(|_| OPAQUE));
+            found.capabilities.extend(
+                sure.filter(|it| self::program(it.split(' ').next().unwrap_or(it)).contains(UNKNOWN))
+                    .map(|_| OPAQUE),
+            );
             commands.extend(places.into_iter().map(|start| &wrapped[start..]));
         }
     }
@@ -115,8 +130,14 @@ fn wrapped_by<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a [String]> {
         has(PREFIXES, program) && !(program == "command" && arguments.first().is_some_and(|it| it == "-v"));
     let marked = (1..arguments.len())
         .filter(|start| (is_a_prefix || markers != "--") && has(markers, &arguments[start - 1]));
-    // These two take a file first.
-    let first = Some(usize::from(has("flock chroot", program)).min(arguments.len())).filter(|_| is_a_prefix);
+    let marked = marked.take(if has("python py", program) { 1 } else { usize::MAX });
+    let skipped = match program {
+        // These take a file or a subcommand first.
+        "flock" | "chroot" | "tmux" => arguments.len().min(1),
+        "xargs" => arguments.iter().take_while(|it| has("-0 -r -t", it)).count(),
+        _ => 0,
+    };
+    let first = Some(skipped).filter(|_| is_a_prefix);
     first.into_iter().chain(marked).map(|start| &arguments[start..]).collect()
 }
 
@@ -124,6 +145,11 @@ impl Findings {
     fn look_at(&mut self, program: &str, arguments: &[String]) {
         let (says, (places, subcommand)) =
             (|words| arguments.iter().any(|it| has(words, it)), first_operand(arguments));
+        let subcommand = if subcommand == Some("compose") {
+            first_operand(&arguments[places[places.len() - 1] + 1..]).1
+        } else {
+            subcommand
+        };
         let is_harmless = |(programs, words): &(&str, &str)| {
             has(programs, program) && subcommand.is_some_and(|it| has(words, it))
         };
@@ -137,24 +163,18 @@ impl Findings {
         self.capabilities.extend(listed.map(|(capability, ..)| *capability));
         if has(TASK_RUNNERS, program)
             && self.capabilities.is_empty()
-            && (is_unsure || operands(arguments).any(ships))
+            && (is_unsure || targets(arguments).any(ships))
         {
             self.capabilities.push("deploy");
         }
         let from_the_subcommand = places.last().map_or(&[][..], |start| &arguments[*start..]);
         match program {
             "git" => self.look_at_git(arguments),
+            "gh" | "glab" if subcommand == Some("api") && only_gets(arguments) => {}
             "gh" | "glab"
-                if subcommand == Some("api")
-                    && !arguments.iter().any(|it| {
-                        ["-X", "-f", "-F", "--"]
-                            .iter()
-                            .any(|start| it.starts_with(start) && !has("--jq --paginate", it))
-                    }) => {}
-            "gh" | "glab"
-                if !operands(from_the_subcommand)
-                    .take(2)
-                    .any(|it| has("view list status diff checks search clone checkout", it)) =>
+                if !operands(from_the_subcommand).take(2).any(|it| {
+                    has("view list status diff checks search clone checkout watch download", it)
+                }) =>
             {
                 self.capabilities.push("remote")
             }
@@ -165,13 +185,7 @@ impl Findings {
                 self.capabilities.push("remote")
             }
             "curl" | "wget" => {
-                let is_get = |index: usize| {
-                    arguments.get(index + 1).is_some_and(|it| it == "GET")
-                        && has("-X --request", &arguments[index])
-                };
-                let sends =
-                    arguments.iter().enumerate().any(|(index, it)| sends(program, it) && !is_get(index));
-                self.capabilities.push(if sends { "send" } else { "network" })
+                self.capabilities.push(if only_fetches(program, arguments) { "network" } else { "send" })
             }
             "env" if arguments.iter().any(|it| it.starts_with("-S") || it.starts_with("--split")) => {
                 self.capabilities.push(OPAQUE)
@@ -227,43 +241,39 @@ impl Findings {
                 self.capabilities.push("git_push")
             }
             "submodule" | "bisect" if rest.iter().any(|it| has("foreach run", it)) => {
-                self.scripts.push(operands(rest).skip(1).collect::<Vec<_>>().join(" "))
+                let command = rest.iter().skip_while(|it| it.starts_with('-') || has("foreach run", it));
+                self.scripts.push(command.cloned().collect::<Vec<_>>().join(" "))
             }
-            "rebase" => self.scripts.extend(
-                rest.array_windows().filter(|[it, _]| has("-x --exec", it)).map(|[_, script]| script.clone()),
-            ),
+            "rebase" => self.scripts.extend(values(rest, "-x", "--exec").map(String::from)),
             _ if subcommand.contains(UNKNOWN) => self.capabilities.push(OPAQUE),
             _ => {}
         }
     }
 }
 
-/// Such as `deploy:prod`, `docker-push` or `publishToSonatype`.
+/// What follows `--` is the target's own.
+fn targets(arguments: &[String]) -> impl Iterator<Item = &str> {
+    let own = arguments
+        .split(|it| it == "--")
+        .next()
+        .filter(|own| operands(own).any(|it| it != "run"))
+        .unwrap_or(arguments);
+    own.iter()
+        .enumerate()
+        .filter(move |(index, it)| !it.starts_with('-') && (*index == 0 || own[index - 1] != "-C"))
+        .map(|(_, it)| &**it)
+}
+
+/// Such as `deploy:prod`, `docker-push` or `publishToSonatype`, but not `test:deploy`.
 fn ships(target: &str) -> bool {
     let is_shipping =
         |part: &str| part.starts_with("deploy") || part.starts_with("publish") || part == "push";
-    !target.contains('/') && (target.starts_with("release") || target.split([':', '-', '_']).any(is_shipping))
-}
-
-fn names_a_host(arguments: &[String]) -> bool {
-    let names_one = |it: &String| {
-        it.starts_with("-h") || it.starts_with("--host") || it.contains("://") || it.starts_with(UNKNOWN)
-    };
-    arguments.iter().any(names_one)
-        && !arguments.iter().any(|it| it.contains("localhost") || it.contains("127.0.0.1"))
+    let only_checks = target == "pre-push" || target.starts_with("test:");
+    !target.contains('/')
+        && !only_checks
+        && (target.starts_with("release") || target.split([':', '-', '_']).any(is_shipping))
 }
 
 fn is_a_stream(path: &str) -> bool {
     path.starts_with("/dev/") || path.starts_with("/proc/") || path.strip_prefix(UNKNOWN) == Some("")
-}
-
-/// Whether an argument makes a request more than a GET.
-fn sends(program: &str, argument: &str) -> bool {
-    let long =
-        ["--data", "--form", "--json", "--upload", "--request", "--config", "--post", "--method", "--body"];
-    let short = program == "curl"
-        && argument.starts_with('-')
-        && !argument.starts_with("--")
-        && argument.contains(['d', 'F', 'T', 'X', 'K']);
-    short || long.iter().any(|start| argument.starts_with(start))
 }

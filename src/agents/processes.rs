@@ -21,6 +21,7 @@ const KILLING: Duration = Duration::from_secs(20);
 struct State {
     /// The agent's own, as a shell would give it.
     exit_code: Option<u8>,
+    was_interrupted: bool,
     is_childless: bool,
 }
 
@@ -46,7 +47,9 @@ impl Tree {
                 }
                 let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
                 tell.send_modify(|it| {
-                    it.exit_code = it.exit_code.or(code.filter(|_| child == agent).map(|code| code as u8))
+                    it.exit_code = it.exit_code.or(code.filter(|_| child == agent).map(|code| code as u8));
+                    it.was_interrupted |=
+                        child == agent && status.terminating_signal() == Some(Signal::INT.as_raw());
                 });
             }
             tell.send_modify(|it| it.is_childless = true);
@@ -64,6 +67,11 @@ impl Tree {
 
     pub fn exit_code(&self) -> Option<u8> {
         self.state.borrow().exit_code
+    }
+
+    /// Whether the agent died of SIGINT.
+    pub fn was_interrupted(&self) -> bool {
+        self.state.borrow().was_interrupted
     }
 
     pub async fn pass_on(&self, mut signals: Signals) -> Infallible {
@@ -117,7 +125,7 @@ impl Tree {
     }
 }
 
-fn has_the_terminal() -> bool {
+pub fn has_the_terminal() -> bool {
     fs::File::open("/dev/tty").is_ok_and(|it| rustix::termios::tcgetpgrp(it) == Ok(process::getpgrp()))
 }
 

@@ -100,7 +100,7 @@ impl Host {
         }
         ensure!(
             self.parse_settings(&text).is_ok_and(|it| it == expected),
-            "its `hooks` is written in a way that cannot be added to safely"
+            "it is written in a way that cannot be added to safely; write it as plain, unindented `name: value` lines"
         );
         Ok(text)
     }

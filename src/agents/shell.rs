@@ -1,8 +1,12 @@
 //! The commands in a shell script, wherever they stand in it.
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, Parser, Tree};
+
+use super::heredoc;
 
 const MOST_BYTES: usize = 128 << 10;
+/// Each here-document, and each substitution in one, takes a pass of its own.
+const MOST_PASSES: usize = 64;
 
 /// Stands in a word for what is known only when it runs.
 pub const UNKNOWN: char = '\u{fffc}';
@@ -17,28 +21,65 @@ pub struct Script {
 
 /// None if it cannot be read for sure.
 pub fn parse(text: &str) -> Option<Script> {
-    // The parser takes this for a space, where the shell joins a word across it.
-    let joins_a_word = text
-        .as_bytes()
-        .array_windows()
-        .any(|[a, b, c, d]| [*b, *c] == *b"\\\n" && a.is_ascii_graphic() && d.is_ascii_graphic());
-    if text.len() > MOST_BYTES || joins_a_word {
-        return None;
-    }
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar is of this parser's version");
-    let tree = parser.parse(text, None).filter(|tree| !tree.root_node().has_error())?;
-    let (mut script, mut cursor) = (Script::default(), tree.walk());
-    loop {
-        script.take(cursor.node(), text)?;
-        if !cursor.goto_first_child() {
-            while !cursor.goto_next_sibling() {
-                if !cursor.goto_parent() {
-                    return Some(script);
-                }
-            }
+    let mut passes = 0..MOST_PASSES;
+    let mut read = |text: &str| {
+        passes.next().filter(|_| text.len() <= MOST_BYTES).and_then(|_| parser.parse(text, None))
+    };
+    let (mut script, mut texts) = (Script::default(), vec![text.to_owned()]);
+    while let Some(text) = texts.pop() {
+        let tree = read(&text)?;
+        if let Some(opening) = nodes(&tree).find(|node| opens_a_heredoc(*node)) {
+            let heredoc::Cut { script, expanded } = heredoc::cut(&text, opening.start_byte())?;
+            texts
+                .extend(substitutions(&expanded.unwrap_or_default(), &mut read)?.into_iter().chain([script]));
+        } else if nodes(&tree).any(|node| node.kind() == "word" && text[node.byte_range()].contains("\n\\")) {
+            // The parser takes a line that begins with a backslash for more of the line before.
+            texts.push(text.replace("\n\\", "\n \\"));
+        } else {
+            (!tree.root_node().has_error() && !joins_a_word(&text)).then_some(())?;
+            nodes(&tree).try_for_each(|node| script.take(node, &text))?;
         }
     }
+    Some(script)
+}
+
+/// In the order of the text.
+fn nodes(tree: &Tree) -> impl Iterator<Item = Node<'_>> {
+    let mut cursor = tree.walk();
+    std::iter::successors(Some(tree.root_node()), move |_| {
+        if !cursor.goto_first_child() {
+            while !cursor.goto_next_sibling() {
+                cursor.goto_parent().then_some(())?;
+            }
+        }
+        Some(cursor.node())
+    })
+}
+
+fn opens_a_heredoc(node: Node) -> bool {
+    matches!(node.kind(), "<<" | "<<-") && node.parent().is_none_or(|it| it.kind() != "binary_expression")
+}
+
+/// The parser takes a backslash and a line's end for a space, where the shell joins a word across them.
+fn joins_a_word(text: &str) -> bool {
+    let mut windows = text.as_bytes().array_windows();
+    windows.any(|[a, b, c, d]| [*b, *c] == *b"\\\n" && a.is_ascii_graphic() && d.is_ascii_graphic())
+}
+
+/// What the shell runs in order to expand a here-document's text, each as a script.
+fn substitutions(text: &str, read: &mut impl FnMut(&str) -> Option<Tree>) -> Option<Vec<String>> {
+    let is_live = |(at, _): &(usize, &str)| !text[..*at].ends_with('\\');
+    text.match_indices('`').find(is_live).is_none().then_some(())?;
+    let whole = |(at, _): (usize, &str)| {
+        let rest = format!(": {}", &text[at..]);
+        let tree = read(&rest)?;
+        let found = tree.root_node().descendant_for_byte_range(2, 3)?.parent()?;
+        matches!(found.kind(), "command_substitution" | "arithmetic_expansion")
+            .then(|| rest[..found.end_byte()].to_owned())
+    };
+    text.match_indices("$(").filter(is_live).map(whole).collect()
 }
 
 impl Script {
@@ -48,6 +89,11 @@ impl Script {
         };
         match node.kind() {
             "command" => self.commands.push([words(node, "name"), words(node, "argument")].concat()),
+            // It has the same effect on the commands that follow.
+            "variable_assignment" if text[node.byte_range()].starts_with("PGHOST=") => {
+                self.commands.push([vec!["psql".into(), "-h".into()], words(node, "value")].concat());
+                self.has_more = true;
+            }
             "declaration_command" | "variable_assignment" | "function_definition" => self.has_more = true,
             // In `git >log push`, the parser gives the command's later words to the redirection.
             "file_redirect" => {
@@ -59,17 +105,7 @@ impl Script {
                 }
                 (!target.starts_with("/dev/tcp/") && !target.starts_with("/dev/udp/")).then_some(())?;
             }
-            "heredoc_redirect" => {
-                self.commands
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|command| command.extend(words(node, "argument")));
-                // The parser does not look for backticks in a here-document.
-                let whole = &text[node.byte_range()];
-                let is_quoted = whole.trim_start_matches(['<', '-', ' ']).starts_with(['\'', '"', '\\']);
-                (is_quoted || !whole.replace("\\`", "").contains('`')).then_some(())?;
-            }
-            // Nor in the default of a variable, or in other backticks.
+            // The parser does not look for backticks in the default of a variable, or in other backticks.
             "expansion" => (!text[node.byte_range()].contains('`')).then_some(())?,
             "command_substitution" if text[node.byte_range()].starts_with('`') => {
                 (!text[node.byte_range()].contains("\\`")).then_some(())?

@@ -6,6 +6,7 @@ use docket_contracts::identity::{ActorType, Identity, Trust};
 use docket_contracts::{Code, Error};
 
 use super::{Caller, Descriptor, Method};
+use crate::store::Reserve;
 
 /// Who may call an operation. There is no default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,11 +70,15 @@ impl Descriptor {
         }
     }
 
-    /// Whether a request may use the disk's reserve.
-    pub fn is_urgent_for(&self, caller: &Caller) -> bool {
+    /// Whether a request with a body of that size may use the disk's reserve.
+    pub fn may_use(&self, reserve: &Reserve, caller: &Caller, bytes: usize) -> bool {
         let is_a_person =
             caller.is_human() || caller.key.actor.kind == ActorType::Human || caller.key.has(Scope::LogRead);
-        self.urgent || self.method == Method::Get && is_a_person
+        if is_a_person {
+            self.urgent || self.method == Method::Get
+        } else {
+            self.urgent && reserve.lend(bytes)
+        }
     }
 }
 

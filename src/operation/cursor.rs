@@ -115,6 +115,15 @@ impl Cursor {
         Ok(Self { index, order: Order::Descending, ..self })
     }
 
+    /// Where it stands, to go back to.
+    pub(super) fn place(&self) -> (u64, u64) {
+        (self.index, self.passed)
+    }
+
+    pub(super) fn go_back_to(&mut self, place: (u64, u64)) {
+        ((self.index, self.passed), self.caught_up) = (place, false);
+    }
+
     pub fn is_caught_up(&self) -> bool {
         self.caught_up
     }

@@ -24,11 +24,19 @@ pub struct Feed {
 impl Feed {
     pub async fn open(mut cursor: Cursor, render: Render, reading: Reading) -> Result<Self, Error> {
         // Damage at the cursor refuses the stream, so that no client reconnects to it for ever.
+        let place = cursor.place();
         let found = cursor.step(reading.store(), reading.store().durable_position(), (1, STEP_BYTES)).await?;
         if let Some((_, entry)) = found.first() {
             render.write(reading.store(), entry, &mut Vec::new()).await?;
         }
-        Ok(Self { topic: cursor.topic(), cursor: Pacer::new(cursor), render, reading, found: found.into() })
+        cursor.go_back_to(place);
+        Ok(Self {
+            topic: cursor.topic(),
+            cursor: Pacer::new(cursor),
+            render,
+            reading,
+            found: VecDeque::new(),
+        })
     }
 
     /// Waits for records, and gives some to `send` as an id and JSON. Returns false at the end: the

@@ -1,7 +1,8 @@
 //! A cursor for a reader that takes its records over the network.
 //!
 //! What was read waits in memory until the reader takes it, which some never do. So steps are short, but for the few
-//! readers at a time that have a fast lane. Theirs are long, and the next is read on another thread meanwhile.
+//! readers at a time that have a fast lane. Theirs are long, and the next is read on another thread meanwhile. A short
+//! step that comes to a large record needs room for it.
 
 use pollster::block_on;
 use tokio::sync::OwnedSemaphorePermit;
@@ -13,6 +14,9 @@ use crate::store::StoreError;
 use crate::store::log::Entry;
 
 pub const FAST_LANES: usize = 16;
+/// The room that all readers share, and how large a step is before it needs any.
+pub const LARGE_STEP_BYTES: usize = 64 << 20;
+const SMALL_STEP_BYTES: usize = 32 << 10;
 const SHORT_STEP: (usize, usize) = (64, 8 << 10);
 const LONG_STEP: (usize, usize) = (2048, 6 * STEP_BYTES);
 
@@ -23,12 +27,14 @@ pub struct Pacer {
     cursor: Option<Cursor>,
     ahead: Option<JoinHandle<(Cursor, Found)>>,
     lane: Option<OwnedSemaphorePermit>,
+    /// For the last step, which has been sent by the time that the next is asked for.
+    room: Option<OwnedSemaphorePermit>,
     is_caught_up: bool,
 }
 
 impl Pacer {
     pub fn new(cursor: Cursor) -> Self {
-        Self { cursor: Some(cursor), ahead: None, lane: None, is_caught_up: false }
+        Self { cursor: Some(cursor), ahead: None, lane: None, room: None, is_caught_up: false }
     }
 
     /// Whether all up to the last step's `until` has been given.
@@ -38,29 +44,24 @@ impl Pacer {
 
     /// As [`Cursor::step`]. Dropping the future loses nothing.
     pub async fn step(&mut self, services: &Services, until: u64) -> Found {
+        self.room = None;
         let (found, is_current) = match &mut self.ahead {
             Some(ahead) => {
                 let (cursor, found) = ahead.await.expect("reading does not panic");
                 (self.cursor, self.ahead) = (Some(cursor), None);
                 (found?, false)
             }
-            None => (
-                self.cursor
-                    .as_mut()
-                    .expect("it is not away")
-                    .step(&services.store, until, SHORT_STEP)
-                    .await?,
-                true,
-            ),
+            None => (self.short_step(services, until).await?, true),
         };
         let is_behind = self.cursor.as_ref().is_some_and(|cursor| !cursor.is_caught_up());
         // What was read ahead went by an earlier `until`.
         self.is_caught_up = is_current && !is_behind;
         self.lane = match is_behind {
             true => self.lane.take().or_else(|| services.fast_lanes.clone().try_acquire_owned().ok()),
-            false => None,
+            // A long step keeps its lane until it has been sent.
+            false => self.lane.take().filter(|_| !is_current),
         };
-        if let Some(mut cursor) = self.cursor.take_if(|_| self.lane.is_some()) {
+        if let Some(mut cursor) = self.cursor.take_if(|_| is_behind && self.lane.is_some()) {
             let store = services.store.clone();
             self.ahead = Some(tokio::task::spawn_blocking(move || {
                 let found = block_on(cursor.step(&store, until, LONG_STEP));
@@ -68,5 +69,24 @@ impl Pacer {
             }));
         }
         Ok(found)
+    }
+
+    async fn short_step(&mut self, services: &Services, until: u64) -> Found {
+        let cursor = self.cursor.as_mut().expect("it is not away");
+        loop {
+            let (place, found) = (cursor.place(), cursor.step(&services.store, until, SHORT_STEP).await?);
+            let bytes = found.iter().map(|(_, entry)| entry.size()).sum::<usize>().min(LARGE_STEP_BYTES);
+            if bytes <= SMALL_STEP_BYTES || self.room.is_some() {
+                return Ok(found);
+            }
+            self.room = services.large_steps.clone().try_acquire_many_owned(bytes as u32).ok();
+            if self.room.is_some() {
+                return Ok(found);
+            }
+            // Waiting with it in hand would take the memory all the same.
+            drop(found);
+            cursor.go_back_to(place);
+            self.room = services.large_steps.clone().acquire_many_owned(bytes as u32).await.ok();
+        }
     }
 }

@@ -21,7 +21,7 @@ const MARGIN: usize = 64;
 
 /// Who gets the last places.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Rank {
+pub enum Rank {
     /// Together they get three quarters.
     Agent,
     Usual,
@@ -30,7 +30,7 @@ pub(super) enum Rank {
 }
 
 impl Rank {
-    pub fn of(key: &Key, operation: Option<&Descriptor>) -> Self {
+    pub(super) fn of(key: &Key, operation: Option<&Descriptor>) -> Self {
         match (key.trust, operation) {
             (Some(Trust::Worker), _) => Self::Agent,
             (_, Some(operation)) if operation.urgent => Self::Urgent,

@@ -23,13 +23,26 @@ pub fn most_bytes(body: &impl Body, limit: usize) -> usize {
     if hint.lower() > limit as u64 { 0 } else { hint.upper().map_or(limit, |sent| limit.min(sent as usize)) }
 }
 
-/// The whole body, if the operation takes one, and the turn that a large one holds.
+/// Bounds how many bodies past the usual limit are held, and how many are worked on.
+pub(super) struct Turns {
+    at_reading: Semaphore,
+    at_working: Semaphore,
+}
+
+impl Turns {
+    pub fn new(large_at_once: usize) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self { at_reading: Semaphore::new(large_at_once), at_working: Semaphore::new(cores + 1) }
+    }
+}
+
+/// The whole body, if the operation takes one, and the turns that it holds.
 pub(super) async fn read<'turn>(
     body: &mut impl Incoming,
     descriptor: &Descriptor,
     stall: Duration,
-    turns: &'turn Semaphore,
-) -> Result<(Option<Bytes>, Option<SemaphorePermit<'turn>>), Error> {
+    turns: &'turn Turns,
+) -> Result<(Option<Bytes>, [Option<SemaphorePermit<'turn>>; 2]), Error> {
     let Some(limit) = descriptor.body_limit else {
         // Clients send `{}` or `null` for nothing. More than that was meant to have an effect, but HUX ignores unknown fields.
         if descriptor.method == Method::Post
@@ -38,17 +51,19 @@ pub(super) async fn read<'turn>(
         {
             return Err(Code::Invalid.because("this route takes no body; its options go in the query"));
         }
-        return Ok((None, None));
+        return Ok((None, [None, None]));
     };
-    let (mut start, mut turn) = (BytesMut::new(), None);
-    if most_bytes(body, limit) > LARGE_BYTES {
-        // One that does not say its length may well be small.
-        if body.size_hint().exact().is_none() && ends_within(body, &mut start, BODY_LIMIT, stall).await? {
-            return Ok((Some(start.freeze()), None));
-        }
-        turn = turns.acquire().await.ok();
+    let (mut start, mut reading) = (BytesMut::new(), None);
+    // One that does not say its length may well be small, and one that never begins must take no turn.
+    if most_bytes(body, limit) > LARGE_BYTES && !ends_within(body, &mut start, BODY_LIMIT, stall).await? {
+        let busy = |_| {
+            Code::RateLimited.because("other large bodies are being read, and none has made room in time")
+        };
+        reading = tokio::time::timeout(stall, turns.at_reading.acquire()).await.map_err(busy)?.ok();
     }
-    Ok((Some(read_rest(body, start, limit, stall).await?), turn))
+    let whole = read_rest(body, start, limit, stall).await?;
+    let working = if whole.len() > BODY_LIMIT { turns.at_working.acquire().await.ok() } else { None };
+    Ok((Some(whole), [reading, working]))
 }
 
 pub async fn read_up_to(body: &mut impl Incoming, limit: usize, stall: Duration) -> Result<Bytes, Error> {
@@ -62,8 +77,11 @@ async fn read_rest(
     stall: Duration,
 ) -> Result<Bytes, Error> {
     whole.reserve(most_bytes(body, limit));
-    if body.size_hint().lower() <= limit as u64 && ends_within(body, &mut whole, limit, stall).await? {
-        return Ok(whole.freeze());
+    while (whole.len() as u64).saturating_add(body.size_hint().lower()) <= limit as u64 {
+        let stretch = limit.min(whole.len() + LARGE_BYTES);
+        if ends_within(body, &mut whole, stretch, stall).await? {
+            return Ok(whole.freeze());
+        }
     }
     Err(Code::TooLarge.because(format!("the body is over the limit of {limit} bytes")).with("limit", limit))
 }

@@ -24,21 +24,20 @@ use hyper::HeaderMap;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use admission::Rank;
-pub use admission::{Gate, Pass};
+pub use admission::{Gate, Pass, Rank};
 pub use answer::Answer;
 use audit::Tally;
-use body::{Incoming, LARGE_BYTES};
+use body::{Incoming, LARGE_BYTES, Turns};
 pub use body::{most_bytes, read_up_to};
 pub use catalog::{Catalog, Entry, Shapes};
 use execute::Stop;
 pub use identify::LOCAL_OWNER;
 use identify::Party;
-pub use request::Target;
 use request::{Marks, Request};
+pub use request::{Target, parse_body};
 
 use crate::git::Checkouts;
-use crate::operation::{Caller, FAST_LANES, Media, Payload, Services};
+use crate::operation::{Caller, FAST_LANES, LARGE_STEP_BYTES, Media, Payload, Services};
 use crate::policy::{Allowlist, PolicyPort, PolicyService};
 use crate::search::Search;
 use crate::settings::{Settings, seconds};
@@ -51,7 +50,7 @@ pub struct Pipeline {
     pub catalog: Catalog,
     pub waiting: Arc<Gate>,
     pub streams: Arc<Gate>,
-    large_bodies: Semaphore,
+    turns: Turns,
     pub stall: Duration,
     tally: Tally,
 }
@@ -123,6 +122,7 @@ impl Pipeline {
             blob_reads: Semaphore::new(LARGE_AT_ONCE).into(),
             diffs: Semaphore::new(1).into(),
             fast_lanes: Semaphore::new(FAST_LANES).into(),
+            large_steps: Semaphore::new(LARGE_STEP_BYTES).into(),
             stopping: CancellationToken::new(),
         };
         Ok(Self {
@@ -130,7 +130,7 @@ impl Pipeline {
             catalog,
             waiting: Gate::new("waiting requests", limits.waiting, limits.waiting_per_key),
             streams: Gate::new("open streams", limits.streams, limits.streams_per_key),
-            large_bodies: Semaphore::new(LARGE_AT_ONCE),
+            turns: Turns::new(LARGE_AT_ONCE),
             stall: limits.stall(),
             tally: Tally::default(),
         })
@@ -180,11 +180,11 @@ impl Pipeline {
             correlated_by_header: from_header.is_some(),
         };
 
-        if self.services.reserve.is_reached() && !entry.is_some_and(|it| it.descriptor.is_urgent_for(&caller))
-        {
+        let reserve = &self.services.reserve;
+        if reserve.is_reached() && !entry.is_some_and(|it| it.descriptor.may_use(reserve, &caller, bytes)) {
             // A record for each would use the reserve up.
             self.tally.short_of_space.fetch_add(1, Ordering::Relaxed);
-            return Answer::to(caller, Err(self.services.reserve.refusal()));
+            return Answer::to(caller, Err(reserve.refusal()));
         }
 
         let run = async {
@@ -221,10 +221,10 @@ impl Pipeline {
         admitted.inspect_err(|error| self.tally.count(error.code))
     }
 
-    /// Whether a request goes on although the server has no connection to spare.
-    pub async fn is_urgent(&self, entry: &Entry, headers: &HeaderMap) -> bool {
-        let is_urgent = |(_, key): (Hash, Arc<Key>)| Rank::of(&key, Some(&entry.descriptor)) == Rank::Urgent;
-        !entry.media.is_stream() && self.identify_key(headers).await.is_ok_and(is_urgent)
+    /// None for a stranger.
+    pub async fn rank(&self, entry: Option<&Entry>, headers: &HeaderMap) -> Option<Rank> {
+        let brief = entry.filter(|it| !it.media.is_stream()).map(|it| &it.descriptor);
+        self.identify_key(headers).await.ok().map(|(_, key)| Rank::of(&key, brief))
     }
 
     async fn run(
@@ -235,7 +235,7 @@ impl Pipeline {
         caller: &mut Caller,
     ) -> Result<Success, Stop> {
         let descriptor = &target.entry.descriptor;
-        let (bytes, _turn) = body::read(body, descriptor, self.stall, &self.large_bodies).await?;
+        let (bytes, _turns) = body::read(body, descriptor, self.stall, &self.turns).await?;
         let (text, json, marks) = request::aside_if_large(bytes.as_ref().map_or(0, |it| it.len()), || {
             let (text, json) = request::parse_body(bytes.as_deref())?;
             if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?

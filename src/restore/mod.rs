@@ -3,7 +3,7 @@
 mod later;
 mod unfinished;
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 use anyhow::{Context, bail, ensure};
 use docket_contracts::foundation::Outcome;
@@ -16,11 +16,13 @@ use docket_projections::audit::Restored;
 use pollster::block_on;
 use serde::Serialize;
 
-use crate::families::access::recovery;
+use crate::families::access::founding;
 use crate::operation::system_author;
 use crate::store::postgres::Postgres;
 use crate::store::{Backup, Extras, Folder, Restoring};
 use later::{Later, Repeated};
+
+const MOST_HEADER_BYTES: u64 = 1 << 20;
 
 /// Where to cut the log. The decision that this falls in is kept whole.
 #[derive(Clone, Copy)]
@@ -54,7 +56,8 @@ pub struct Report {
     pub approvals_cancelled: usize,
     pub commands_failed: usize,
     pub has_new_log_key: bool,
-    pub has_new_operator_key: bool,
+    /// Those in `keys/` that were missing or have been ended, and were made anew.
+    pub new_keys: Vec<String>,
 }
 
 impl<R: BufRead> Restore<R> {
@@ -95,7 +98,7 @@ impl<R: BufRead> Restore<R> {
         }
         let mut reapplied_through = None;
         if let Some(export) = self.reapply {
-            let (its_epoch, its_size) = read_later(export, self.key.as_ref(), &cut.kept, &mut later)
+            let (its_epoch, its_size) = read_later(export, self.key.as_ref(), &cut, &mut later)
                 .context("cannot use the export to reapply")?;
             (epoch, reapplied_through) = (epoch.max(its_epoch), Some(its_size));
         }
@@ -115,11 +118,7 @@ impl<R: BufRead> Restore<R> {
             Ok::<_, Error>((repeated, approvals, commands))
         })?;
         block_on(commit.durable())?;
-        let has_new_operator_key = !recovery::is_needless(&store)?;
-        if has_new_operator_key {
-            recovery::ask(folder)?;
-            block_on(recovery::grant(&store))?;
-        }
+        let new_keys = founding::renew_first_keys(&store)?;
         drop(workers);
         match &self.database {
             Some(database) => restoring.publish_in(database, store.manifest())?,
@@ -133,25 +132,32 @@ impl<R: BufRead> Restore<R> {
             approvals_cancelled,
             commands_failed,
             has_new_log_key: store.verifier_key().to_string() != key.to_string(),
-            has_new_operator_key,
+            new_keys,
         })
     }
 }
 
 /// Gives the export's epoch and size.
 fn read_later(
-    export: impl BufRead,
+    mut export: impl BufRead,
     key: Option<&VerifierKey>,
-    kept: &Tree,
+    cut: &Cut,
     later: &mut Later,
 ) -> anyhow::Result<(u64, u64)> {
-    let mut export = Verifier::open(export, Some(&Checkpoint::of("", kept)))?;
+    let mut first_line = Vec::new();
+    export.by_ref().take(MOST_HEADER_BYTES).read_until(b'\n', &mut first_line)?;
+    // One that begins past the cut goes on from the whole source, which has told of what lies between.
+    let begins_after = Verifier::open(&*first_line, None)?.header().filters.after.unwrap_or(0);
+    let kept = cut.whole.as_ref().filter(|_| begins_after > cut.kept.size()).unwrap_or(&cut.kept);
+    let mut export = Verifier::open(first_line.chain(export), Some(&Checkpoint::of("", kept)))?;
     let Header { filters, store, .. } = export.header().clone();
     let (facts, mut position) =
         (store.context("its header does not describe its store")?, filters.after.unwrap_or(0));
+    ensure!(filters.pass_a_tail(), "it is filtered, so it may lack an erasure, a revocation or a stop");
     ensure!(
-        filters.pass_a_tail() && position <= kept.size(),
-        "it is filtered, so it may lack an erasure, a revocation or a stop"
+        position <= kept.size(),
+        "it begins after position {position}, and the source ends at {}",
+        kept.size()
     );
     while let Some(item) = export.read()? {
         if let Item::Record(line) = item {
@@ -170,13 +176,15 @@ struct Cut {
     until: Option<Until>,
     kept: Tree,
     has_fallen: bool,
+    /// With the records past the cut, if there are any.
+    whole: Option<Tree>,
     /// The time of the last record, unless it is known to have ended its decision.
     under_way: Option<String>,
 }
 
 impl Cut {
     fn new(until: Option<Until>) -> Self {
-        Self { until, kept: Tree::default(), has_fallen: false, under_way: None }
+        Self { until, kept: Tree::default(), has_fallen: false, whole: None, under_way: None }
     }
 
     fn keeps(&mut self, line: &[u8]) -> anyhow::Result<bool> {
@@ -189,9 +197,12 @@ impl Cut {
             };
             self.under_way = (family != "audit").then(|| at.into());
         }
-        if !self.has_fallen {
-            self.kept.push(line);
-        }
+        let tree = if self.has_fallen {
+            self.whole.get_or_insert_with(|| self.kept.clone())
+        } else {
+            &mut self.kept
+        };
+        tree.push(line);
         Ok(!self.has_fallen)
     }
 }

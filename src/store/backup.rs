@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use docket_log_format::export::{Filters, Header, Line};
 use docket_log_format::verify::Verified;
-use docket_log_format::{Checkpoint, VerifierKey};
+use docket_log_format::{Checkpoint, SigningKey, VerifierKey};
 use pollster::block_on;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ use super::content::ContentKeys;
 use super::disk::if_present;
 use super::error::AtPath;
 use super::log::{Log, RedbLog};
+use super::manifest::check_readable;
 use super::notary::read_key;
 use super::{Folder, FolderVault, Lock, Opening, Replica, StoreError, Vault, write_durably};
 
@@ -43,6 +44,9 @@ impl Backup {
     /// Takes an earlier backup or an empty folder, to write into.
     pub fn begin(path: &Path) -> Result<Self, StoreError> {
         let folder = Folder::new(path);
+        if Folder::has_no_room_for(&crate::paths::resolved(&std::path::absolute(path).at(path)?)) {
+            return Err(StoreError::file(path, "it is among the files of a store or a backup"));
+        }
         if !folder.backup_mark().exists() && !folder.is_blank()? {
             return Err(StoreError::file(path, "it is neither empty nor a backup, so it was left alone"));
         }
@@ -66,8 +70,13 @@ impl Backup {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let (folder, mark) = (Folder::new(path), Folder::new(path).backup_mark());
         let json = if_present(fs::read(&mark)).at(&mark)?;
-        let json = json.ok_or_else(|| StoreError::file(path, "it is a folder, but not a backup"))?;
-        let mark = serde_json::from_slice(&json).map_err(|error| StoreError::file(&mark, error))?;
+        let json = json.ok_or_else(|| {
+            StoreError::file(path, "it is a folder, but not a backup; a store is named with --data")
+        })?;
+        let mark: Option<Mark> =
+            serde_json::from_slice(&json).map_err(|error| StoreError::file(&mark, error))?;
+        let mut facts = mark.iter().flat_map(|mark| &mark.header.store);
+        facts.try_for_each(|facts| check_readable(&facts.min_reader_contract_version, path))?;
         Ok(Self { folder, mark, _lock: None })
     }
 
@@ -147,11 +156,17 @@ impl Backup {
 
     /// The whole backup, as an export with content.
     pub fn export(&self) -> Result<impl Read + Send + use<>, StoreError> {
-        let (Some(Mark { header, checkpoint, .. }), Some((_, Checkpoint { size, .. }))) =
+        let (Some(Mark { header, checkpoint, .. }), Some((key, Checkpoint { size, .. }))) =
             (&self.mark, self.reach()?)
         else {
             return Err(StoreError::file(self.folder.path(), "no backup into it was ever finished"));
         };
+        let signing_key = self.folder.signing_key();
+        if signing_key.exists()
+            && read_key::<SigningKey>(&self.folder, &signing_key)?.verifier().to_string() != key.to_string()
+        {
+            return Err(StoreError::file(&signing_key, "it is not the key that goes with log.pub"));
+        }
         let mut chunk = Vec::new();
         Line::Header(header.clone()).write(&mut chunk);
         Ok(Exporter {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -28,6 +28,14 @@ impl Folder {
     /// Whether a path is a store's or a backup's folder, or is inside one.
     pub fn is_around(path: &Path) -> bool {
         path.ancestors().map(Self::new).any(|it| it.content_keys().exists() && it.log().exists())
+    }
+
+    /// Whether a path is in one of the folders that a store or a backup keeps to itself.
+    pub fn has_no_room_for(path: &Path) -> bool {
+        let is_in_a_part = |it: &Self| {
+            [it.log(), it.keys(), it.blobs(), it.views()].iter().any(|part| path.starts_with(part))
+        };
+        path.ancestors().map(Self::new).any(|it| it.content_keys().exists() && is_in_a_part(&it))
     }
 
     pub fn path(&self) -> &Path {
@@ -149,12 +157,25 @@ impl Folder {
         Ok(())
     }
 
+    /// Files that another user writes here, as root can, would keep the store's own from starting.
+    pub fn check_owner(&self) -> Result<(), StoreError> {
+        match self.manifest().metadata().map(|manifest| manifest.uid()) {
+            Ok(owner) if owner != rustix::process::geteuid().as_raw() => Err(StoreError::file(
+                &self.path,
+                format!("it is another user's; run this as them, as with `sudo -u '#{owner}'`"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Takes the folder for this process, until the lock is dropped or the process ends.
     pub fn lock(&self) -> Result<Lock, StoreError> {
         let path = self.lock_file();
         let file = private_file().open(&path).at(&path)?;
         match file.try_lock() {
-            Ok(()) => file.set_len(0).at(&path).map(|()| Lock { file, path }),
+            Ok(()) => {
+                self.check_owner().and_then(|()| file.set_len(0).at(&path)).map(|()| Lock { file, path })
+            }
             Err(TryLockError::Error(error)) => Err(StoreError::file(&path, error)),
             Err(TryLockError::WouldBlock) => Err(StoreError::InUse {
                 folder: self.path.clone(),

@@ -90,6 +90,9 @@ impl Store {
         match cause {
             StoreError::Diverged(_) | StoreError::Unfit(_) if self.lease.is_some() => {
                 self.state.lock().fail(&cause);
+                // Every later start then holds the database to all that this node has had.
+                let kept = self.notary.keep(&self.durable.read().tree);
+                kept.unwrap_or_else(|error| tracing::error!(%error, "the checkpoint could not be kept"));
                 let _only_the_first_counts = self.halted.set(cause);
             }
             _ => tracing::debug!(%cause, "the store is unavailable"),

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use docket_contracts::{Code, Error};
 
@@ -10,11 +10,15 @@ use super::error::AtPath;
 use super::{Folder, StoreError};
 
 const USUAL_RESERVE: u64 = 256 << 20;
+/// About what a commit of its own takes of the disk.
+const BYTES_PER_REQUEST: u64 = 16 << 10;
 
 pub struct Reserve {
     folder: Folder,
     pub bytes: u64,
     is_reached: AtomicBool,
+    /// What callers other than people may still use of it.
+    left_for_programs: AtomicU64,
 }
 
 impl Reserve {
@@ -22,7 +26,8 @@ impl Reserve {
     pub fn new(folder: &Folder, bytes: Option<u64>) -> Result<Self, StoreError> {
         let (_, total) = folder.free_and_total()?;
         let bytes = bytes.unwrap_or(USUAL_RESERVE.min(total / 10));
-        let reserve = Self { folder: folder.clone(), bytes, is_reached: AtomicBool::new(false) };
+        let reserve =
+            Self { folder: folder.clone(), bytes, is_reached: false.into(), left_for_programs: 0.into() };
         reserve.look();
         Ok(reserve)
     }
@@ -31,6 +36,7 @@ impl Reserve {
         let Ok((free, _)) = self.folder.free_and_total() else { return };
         match (self.is_reached.swap(free < self.bytes, Relaxed), free < self.bytes) {
             (false, true) => {
+                self.left_for_programs.store(free / 2, Relaxed);
                 tracing::warn!(free, "only the disk's reserve is left, so only what is urgent goes on")
             }
             (true, false) => tracing::info!(free, "the disk has room again"),
@@ -41,6 +47,12 @@ impl Reserve {
     /// As of the last look.
     pub fn is_reached(&self) -> bool {
         self.is_reached.load(Relaxed)
+    }
+
+    /// Takes room for a request with a body of that size from the half that is not kept for people.
+    pub fn lend(&self, bytes: usize) -> bool {
+        let cost = BYTES_PER_REQUEST + 2 * bytes as u64;
+        self.left_for_programs.try_update(Relaxed, Relaxed, |left| left.checked_sub(cost)).is_ok()
     }
 
     pub fn refusal(&self) -> Error {

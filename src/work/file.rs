@@ -14,6 +14,8 @@ use crate::operation::scrub::cleaned;
 
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_ID_BYTES: usize = 200;
+/// Each may take an id's bytes and a finding, for two bytes of the file.
+const MAX_DEPENDENCIES: usize = 10_000;
 
 /// A workplan or a task as it is written, with secrets scrubbed.
 pub struct Record {
@@ -44,6 +46,7 @@ pub struct WorkFile {
     pub flaw: Option<Flaw>,
     /// The lines of the records that have no id.
     pub without_id: Vec<usize>,
+    dependency_count: usize,
 }
 
 /// A file's text, and where it starts after any byte order mark.
@@ -135,6 +138,14 @@ impl WorkFile {
         if id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
             return Err(Flaw::at(lines[0], format!("an id is one line of at most {MAX_ID_BYTES} bytes")));
         }
+        let depends_on = fields.list(dependencies);
+        self.dependency_count += depends_on.len();
+        if self.dependency_count > MAX_DEPENDENCIES {
+            return Err(Flaw::at(
+                lines[2],
+                format!("the file is over the limit of {MAX_DEPENDENCIES} dependencies"),
+            ));
+        }
         let text = |key| fields.text(key).map(cleaned);
         Ok(Some(Record {
             kind,
@@ -145,7 +156,7 @@ impl WorkFile {
             status: text("status").unwrap_or_default(),
             priority: text("priority"),
             parent_id: text("parent_task_id"),
-            depends_on: fields.list(dependencies).into_iter().map(cleaned).collect(),
+            depends_on: depends_on.into_iter().map(cleaned).collect(),
             blocking_reason: text("blocking_reason"),
             lines,
             block,

@@ -9,8 +9,8 @@ use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 use super::Flaw;
 
 const MAX_DEPTH: usize = 32;
-/// An alias stands only for a scalar, and a short one, so that no file can expand.
-const MAX_ALIASED_BYTES: usize = 256;
+/// Anchors and aliases may copy this many times the text's own size.
+const MAX_EXPANSION: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Node {
@@ -58,6 +58,16 @@ impl Node {
     pub fn text(&self) -> Option<&str> {
         let Self::Text(text) = self else { return None };
         Some(text.trim()).filter(|text| !text.is_empty())
+    }
+
+    /// About as many bytes as it takes to write.
+    fn size(&self) -> usize {
+        2 + match self {
+            Self::Null => 0,
+            Self::Text(text) => text.len(),
+            Self::List(items) => items.iter().map(Self::size).sum(),
+            Self::Map(Fields(fields)) => fields.iter().map(|it| it.key.len() + it.value.size()).sum(),
+        }
     }
 }
 
@@ -120,13 +130,15 @@ fn masked(text: &str) -> String {
 struct Reader<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     is_masked: bool,
-    anchored: HashMap<usize, String>,
+    anchored: HashMap<usize, Node>,
+    left_to_copy: usize,
     line: usize,
 }
 
 impl<'a> Reader<'a> {
     fn new(text: &'a str, is_masked: bool) -> Self {
-        Self { parser: Parser::new_from_str(text), is_masked, anchored: HashMap::new(), line: 1 }
+        let (parser, left_to_copy) = (Parser::new_from_str(text), MAX_EXPANSION * text.len());
+        Self { parser, is_masked, anchored: HashMap::new(), left_to_copy, line: 1 }
     }
 
     fn next(&mut self) -> Result<Event<'a>, Flaw> {
@@ -153,34 +165,57 @@ impl<'a> Reader<'a> {
             }
         }
         match root {
-            Node::Map(fields) => Ok(fields),
+            Node::Map(fields) => match fields.get("<<") {
+                Some(merge) => Err(Flaw::at(merge.line, "`<<` is not followed; write the fields out")),
+                None => Ok(fields),
+            },
             Node::Null => Ok(Fields::default()),
             _ => Err(Flaw::at(1, "the YAML is not a set of `name: value` fields")),
         }
     }
 
     fn node(&mut self, event: Event, depth_left: usize) -> Result<Node, Flaw> {
+        let anchor = match event {
+            Event::Scalar(.., anchor, _)
+            | Event::SequenceStart(anchor, ..)
+            | Event::MappingStart(anchor, ..) => anchor,
+            _ => 0,
+        };
+        let (is_an_alias, node) = (matches!(event, Event::Alias(_)), self.value(event, depth_left)?);
+        if is_an_alias || anchor != 0 {
+            let too_much = || format!("its aliases expand past the limit of {MAX_EXPANSION} times its size");
+            self.left_to_copy =
+                self.left_to_copy.checked_sub(node.size()).ok_or_else(|| Flaw::at(self.line, too_much()))?;
+            self.anchored.extend((anchor != 0).then(|| (anchor, node.clone())));
+        }
+        Ok(node)
+    }
+
+    fn value(&mut self, event: Event, depth_left: usize) -> Result<Node, Flaw> {
         match event {
             Event::Scalar(text, ScalarStyle::Plain, ..)
                 if matches!(&*text, "" | "~" | "null" | "Null" | "NULL") =>
             {
                 Ok(Node::Null)
             }
-            Event::Scalar(text, _, anchor, _) => {
+            Event::Scalar(text, ..) => {
                 let unmask = |letter: char| {
                     (letter as u32)
                         .checked_sub(MASK)
                         .filter(|code| *code < 128)
                         .map_or(letter, |code| code as u8 as char)
                 };
-                let text =
-                    if self.is_masked { text.chars().map(unmask).collect() } else { text.into_owned() };
-                if anchor != 0 && text.len() <= MAX_ALIASED_BYTES {
-                    self.anchored.insert(anchor, text.clone());
-                }
-                Ok(Node::Text(text))
+                Ok(Node::Text(if self.is_masked {
+                    text.chars().map(unmask).collect()
+                } else {
+                    text.into_owned()
+                }))
             }
-            Event::Alias(anchor) => Ok(self.anchored.get(&anchor).cloned().map_or(Node::Null, Node::Text)),
+            Event::Alias(anchor) => self
+                .anchored
+                .get(&anchor)
+                .cloned()
+                .ok_or_else(|| Flaw::at(self.line, "an alias is inside its own anchor")),
             _ if depth_left == 0 => {
                 Err(Flaw::at(self.line, format!("the YAML is nested deeper than the limit of {MAX_DEPTH}")))
             }

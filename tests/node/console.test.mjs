@@ -228,3 +228,16 @@ scenario(
     await see("That link was used already");
   },
 );
+
+scenario(
+  "a tab does nothing in the name of an owner who has signed in since",
+  async ({ page, docket, press, see, visit }) => {
+    await visit("policy/conversation:c1");
+    await see("the wider ones hold");
+    const other = "--tenant slot-2 --subject usr_0123456789abcdef";
+    await page.request.get(docket(`console ${other}`).trim());
+    await press("Save");
+    await see("slot-2 usr_0123456789abcdef");
+    assert.match(docket(`policy get --scope conversation:c1 ${other}`), /none is set here/);
+  },
+);

@@ -252,3 +252,62 @@ fn a_restored_store_with_a_key_of_its_own_can_be_reapplied_and_held_to_old_check
     let (last, _) = restored(&site, "{}/log.jsonl --reapply {}/later.jsonl");
     assert_eq!(as_alice(&last.serve()).get("/hux/v1/runs/child/receipt").expect(200), receipt);
 }
+
+#[test]
+fn a_cut_source_takes_a_tail_from_its_end_and_ended_first_keys_are_made_anew() {
+    let site = Site::new();
+    let server = site.serve();
+    (0..3).for_each(|_| drop(server.alice().say("c1", "s")));
+    let size = site.docket("backup --out backup --json").json()["position"].clone();
+    server.alice().post("/hux/v1/conversations/c1/forget", &json!({})).expect(200);
+    site.docket("key rotate router --overlap 0").ok();
+    site.docket(&format!("export --after {size} --out tail.jsonl")).ok();
+
+    let (copy, report) = restored(&site, "{}/backup --until 5 --reapply {}/tail.jsonl");
+    assert_eq!(report["new_keys"], json!(["router"]));
+    assert_eq!(column(&copy.serve().alice().history("c1"), "/erased"), json!([true]));
+}
+
+#[test]
+fn a_backup_with_another_signing_key_or_for_a_newer_reader_is_refused() {
+    let (site, other) = (Site::new(), Site::new());
+    for it in [&site, &other] {
+        it.serve().stop();
+    }
+    site.docket("backup --out backup").ok();
+    fs::copy(other.data("keys/log.key"), site.path("backup/keys/log.key")).unwrap();
+    site.docket("verify backup").fails(1, "not the key that goes with log.pub");
+
+    let mut mark: Value =
+        serde_json::from_slice(&fs::read(site.path("backup/backup.json")).unwrap()).unwrap();
+    mark["header"]["store"]["min_reader_contract_version"] = json!("9.0.0");
+    site.write("backup/backup.json", mark.to_string());
+    site.docket("backup --out backup").fails(1, "9.0.0");
+}
+
+#[test]
+fn following_ends_with_an_error_once_the_store_has_been_restored() {
+    let site = Site::new();
+    let server = site.serve();
+    site.docket("backup --out backup").ok();
+    let mut follower =
+        site.command("log --follow").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    std::io::Read::read_exact(follower.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    server.stop();
+    fs::remove_dir_all(site.data("")).unwrap();
+    site.docket("restore backup --as-is").ok();
+    let _server = site.serve();
+    Ran::at_the_end_of(follower).fails(1, "the store was restored");
+}
+
+#[test]
+fn root_leaves_no_file_of_its_own_in_another_users_store() {
+    let site = Site::new();
+    site.serve().stop();
+    // Only root can give a file away, and only root could do the harm.
+    if std::os::unix::fs::chown(site.data("manifest.json"), Some(65534), None).is_ok() {
+        ["verify", "key recover"]
+            .into_iter()
+            .for_each(|it| drop(site.docket(it).fails(1, "sudo -u '#65534'")));
+    }
+}

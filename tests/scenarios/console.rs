@@ -127,5 +127,5 @@ fn the_pages_work_in_a_browser() {
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .env("DOCKET", BINARY);
     let Ran { code, stdout, .. } = Ran::of(&mut node);
-    assert!(code == Some(0) && stdout.contains("pass 10"), "{stdout}");
+    assert!(code == Some(0) && stdout.contains("pass 11"), "{stdout}");
 }

@@ -122,9 +122,11 @@ fn content_needs_its_own_scope() {
 #[test]
 fn an_export_overwrites_no_file_of_the_store() {
     let (site, _server) = site_with_events();
-    site.docket("export --out docket-data/keys/content.bin").fails(1, "a file of a store");
+    site.docket("export --out docket-data/keys/content.bin").fails(1, "the files of a store");
     site.docket("backup --out backup").ok();
-    site.docket("export --out backup/backup.json").fails(1, "a file of a store");
+    site.docket("export --out backup/backup.json").fails(1, "the files of a store");
+    site.docket("export --out docket-data/log/00000000000000099999.redb").fails(1, "the files of a store");
+    site.docket("backup --out docket-data/views/backup").fails(1, "the files of a store");
     site.docket("export --out missing/log.jsonl").fails(1, "cannot write missing/log.jsonl");
     site.docket("verify").ok();
 }

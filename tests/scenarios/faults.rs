@@ -154,7 +154,10 @@ fn a_clock_that_jumps_revives_no_approval_and_new_ones_expire_on_time_once_it_is
     server.pass_seconds(TEN_YEARS);
     assert_eq!(server.alice().get(&approval).expect(200)["status"], "expired");
     assert_ne!(server.worker().gate(&approved), "approved");
+    let from_the_future = Call::external("r1", "d");
+    server.alice().approve(&from_the_future, "once");
     server.pass_seconds(-TEN_YEARS);
+    assert_eq!(server.worker().gate(&from_the_future), "approval_expired");
     server = server.restart(&site);
     server.alice().choose(&approval, "once").expect(409);
     assert_ne!(server.worker().gate(&approved), "approved");

@@ -77,6 +77,38 @@ fn ten_thousand_streams_of_which_half_never_read_stay_within_bounds() {
 }
 
 #[test]
+fn readers_who_stall_at_a_large_event_share_one_bound_and_all_get_it_in_the_end() {
+    let site = Site::new();
+    let server = site.serve();
+    let open = |_| begin(&server, server.alice().head("GET", &format!("{}/stream", events("c1"))));
+    let readers: Vec<_> = (0..120).map(open).collect();
+    eventually("all were open", || (gauge(&server, "open_streams") == 120).then_some(()));
+    let items = [message(&"x".repeat(4_000_000)), message("the next")];
+    server.worker().post(&format!("{}/batch", events("c1")), &json!({"items": items})).expect(201);
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    assert_within(&server, 400);
+    let is_whole = |n: usize| {
+        let mut lines = std::io::BufRead::lines(std::io::BufReader::new(&readers[n])).map(Result::unwrap);
+        lines.any(|line| line.len() > 4_000_000) && lines.any(|line| line.contains("the next"))
+    };
+    assert!(in_parallel(120, is_whole).into_iter().all(|it| it));
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_a_full_disk() {
+    let site = Site::new();
+    site.serve().stop();
+    let server = serve_under(&site, "-f 16000");
+    let replies = (0..1000).map(|_| server.alice().post(&events("c1"), &message(&"x".repeat(100_000))));
+    let acknowledged = replies.take_while(|reply| reply.status != 503).count();
+    server.kill();
+    assert!(
+        (acknowledged..acknowledged + 2).contains(&site.serve().alice().history("c1").len())
+            && acknowledged < 1000
+    );
+}
+
+#[test]
 fn agents_that_fill_every_place_that_they_can_leave_room_for_people() {
     let site = Site::with_settings("[limits]\nwaiting = 8\nwaiting_per_key = 4");
     let server = site.serve();
@@ -112,6 +144,17 @@ fn with_too_few_descriptors_the_store_keeps_its_own_and_a_humans_stop_gets_throu
     writer.say("c1", "it has its connection now");
     let waits = server.worker().head("GET", "/hux/v1/runs/none/receipt?wait=60");
     let _held: Vec<_> = (0..200).map(|_| begin(&server, waits.clone())).collect();
+    eventually("agents were held to their share", || {
+        server
+            .worker()
+            .get("/hux/v1/manifest")
+            .text
+            .contains("for agents, is at its limit of 36 connections")
+            .then_some(())
+    });
+    site.docket("key list").ok();
+    let streams = server.alice().head("GET", "/hux/v1/stream");
+    let _all_the_rest: Vec<_> = (0..12).map(|_| begin(&server, streams.clone())).collect();
     server.stranger().get("/healthz").refused(429, "rate_limited", "limit of 48 connections");
     std::thread::scope(|scope| {
         for _ in 0..8 {
@@ -190,7 +233,9 @@ fn one_past_each_limit_is_refused_under_a_memory_cap() {
     server.operator().add_repo("shop", &shop);
     let findings = server.operator().get("/repo/v0/repos/shop/findings").text;
     assert!(
-        ["T-2.md", "T-3.md", "deeper than the limit"].iter().all(|it| findings.contains(it)),
+        ["T-1.md", "T-2.md", "T-3.md", "aliases expand", "deeper than the limit"]
+            .iter()
+            .all(|it| findings.contains(it)),
         "{findings}"
     );
 }

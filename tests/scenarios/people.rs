@@ -99,3 +99,19 @@ fn the_demo_commits_once_it_is_approved_and_leaves_nothing_behind() {
     demo.stop();
     assert_eq!(std::fs::read_dir(temporary.path("")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_new_narrower_policy_starts_from_the_level_that_holds_there() {
+    let site = Site::new();
+    let server = site.serve();
+    let project =
+        server.local_owner().make("projects", json!({"name": "p"}))["id"].as_str().unwrap().to_owned();
+    server.local_owner().make("conversations", json!({"id": "inside", "title": "t", "project_id": project}));
+    site.docket("policy set --level ask_first").ok();
+    site.docket(&format!("policy set --scope project:{project} --level autonomous")).ok();
+    let level = |id| {
+        site.docket(&format!("policy set --scope conversation:{id} --deny deploy --json")).json()["level"]
+            .clone()
+    };
+    assert_eq!([level("outside"), level("inside")], ["ask_first", "autonomous"]);
+}

@@ -29,7 +29,7 @@ fn the_first_screen_posts_streams_replays_exports_and_verifies() {
         2,
         "once posted and once streamed: {printed}"
     );
-    for expected in ["\nid: 1\ndata: {", "replayed 9 records, digest ", "ok: all 10 records"] {
+    for expected in ["\nid: 1\ndata: {", "replayed 7 records, digest ", "ok: all 8 records"] {
         assert!(printed.contains(expected), "{expected:?} is not in {printed}");
     }
 }

@@ -18,10 +18,25 @@ pub struct Request {
     /// Its idempotency key and its correlation id.
     pub name: String,
     pub owner: usize,
+    pub is_a_workers: bool,
     pub method: &'static str,
     pub path: String,
     pub body: Value,
     pub if_match: Option<u64>,
+}
+
+/// How the paths end that a worker may post to.
+const WORKERS: &[&str] =
+    &["/events", "/batch", "/memory", "/artifacts", "/approvals", "/gate", "/usage", "/stop"];
+
+/// Every owner's privacy policy has the same.
+pub fn has_its_own_id(record: &Value) -> bool {
+    record["id"].as_str().is_some_and(|id| id != "privacy")
+}
+
+/// What tells one revision of a record, or one event, from all others.
+pub fn gist(record: &Value) -> String {
+    json!(["id", "revision", "seq", "kind", "status"].map(|field| &record[field])).to_string()
 }
 
 pub struct Reply {
@@ -33,11 +48,14 @@ pub struct Reply {
 #[derive(Default)]
 pub struct Callers {
     count: usize,
+    pub sent: BTreeMap<String, Request>,
     /// The commands that took effect, each with the `id` that it was answered with.
     pub acknowledged: BTreeMap<String, (Request, Value)>,
     pub in_doubt: Vec<Request>,
     /// Records, by position.
     pub seen: BTreeMap<u64, Value>,
+    /// The gist of each record in a reply or a stream.
+    pub shown: BTreeSet<String>,
     pub checkpoints: BTreeSet<String>,
     /// For each approval, the request that it let through.
     pub released: BTreeMap<String, String>,
@@ -57,7 +75,11 @@ impl Callers {
         let (name, owner) = (format!("request-{}", self.count), random.random_range(0..2));
         let (method, path, body, if_match) = self.invent(owner, random, now_millis);
         let path = if path.starts_with('/') { path } else { format!("/hux/v1/{path}") };
-        Request { name, owner, method, path, body, if_match }
+        let is_a_workers =
+            method == "POST" && WORKERS.iter().any(|end| path.ends_with(end)) && random.random();
+        let request = Request { name, owner, is_a_workers, method, path, body, if_match };
+        self.sent.insert(request.name.clone(), request.clone());
+        request
     }
 
     fn invent(
@@ -89,7 +111,10 @@ impl Callers {
             6 | 7 => post("memory".into(), json!({"content": text, "conversation_id": conversation})),
             8 => {
                 let expires_at = docket_contracts::Time { millis: now_millis + 30_000 };
-                post("memory".into(), json!({"content": text, "expires_at": expires_at}))
+                post(
+                    "memory".into(),
+                    json!({"content": text, "ttl": {"policy": "expires_at", "expires_at": expires_at}}),
+                )
             }
             9 | 10 => post(format!("memory/{memory_id}/forget"), json!({})),
             11..14 => post(
@@ -118,6 +143,9 @@ impl Callers {
                     json!({"conversation_id": "c0", "run_id": run, "capability": "deploy", "request": request}),
                 )
             }
+            26 if random.random() => {
+                post(format!("approvals/{approval_id}/decision"), json!({"choice": "deny"}))
+            }
             26..30 => post(format!("approvals/{approval_id}/decision"), json!({"choice": "once"})),
             30..35 => {
                 let hash = approval.pointer("/request/evidence/0/hash").cloned().unwrap_or(json!(hash));
@@ -139,6 +167,7 @@ impl Callers {
             40 | 41 => get(format!("/admin/v1/log?after={last_seen}&limit=1000")),
             42 => get(format!("/admin/v1/log/stream?after={last_seen}")),
             43 => get("/admin/v1/checkpoint".into()),
+            44 if random.random() => get(format!("conversations/{conversation}/events/stream")),
             44 => get(format!("conversations/{conversation}/events")),
             45 => get(format!("artifacts/{artifact_id}/versions/1/content")),
             46 => get("memory/retrieve?q=words".into()),
@@ -146,22 +175,49 @@ impl Callers {
         }
     }
 
+    fn maker_of(&self, id: &str) -> Option<&Request> {
+        let makes_it = |(request, its): &&(Request, Value)| its == id && !request.path.contains(id);
+        self.acknowledged.values().find(makes_it).map(|(request, _)| request)
+    }
+
+    /// Whether one request asks to forget what another wrote in that record. It goes by the contract, not by the engine.
+    pub fn forgets(&self, forgetting: &Request, writing: &Request, line: &str) -> bool {
+        let first =
+            writing.path.strip_suffix("/versions").and_then(|it| self.maker_of(it.rsplit('/').next()?));
+        let Request { path, body, .. } = first.unwrap_or(writing);
+        forgetting.owner == writing.owner
+            && match forgetting.path.split('/').collect::<Vec<_>>()[3..] {
+                ["privacy", "erase"] => true,
+                ["conversations", id, "forget"] => {
+                    body["conversation_id"] == id || path.contains(&format!("/{id}/"))
+                }
+                [_, id, "forget"] => line.contains(id),
+                _ => false,
+            }
+    }
+
     pub fn hear(&mut self, request: Request, Reply { status, text }: Reply) -> anyhow::Result<()> {
         let (json, first) =
             (serde_json::from_str::<Value>(&text).unwrap_or_default(), self.acknowledged.get(&request.name));
+        let frames = text.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok());
+        let items: Vec<Value> =
+            json["items"].as_array().cloned().unwrap_or_default().into_iter().chain(frames).collect();
+        let has_an_id = |record: &&Value| request.path.starts_with("/hux/") && has_its_own_id(record);
+        self.shown.extend(items.iter().chain([&json]).filter(has_an_id).map(gist));
         match (status, request.method) {
             (500.., "GET") => {}
             (500.., _) => self.in_doubt.push(request),
             (300.., _) => ensure!(first.is_none(), "{request:?} was acknowledged, and its repeat got {text}"),
             (_, "GET") if request.path.ends_with("checkpoint") => drop(self.checkpoints.insert(text)),
             (_, "GET") if request.path.starts_with("/admin/v1/log") => {
-                let frames =
-                    text.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok());
-                for record in json["items"].as_array().cloned().unwrap_or_default().into_iter().chain(frames)
-                {
+                for record in items {
                     let before = self.seen.insert(record["position"].as_u64().unwrap(), record.clone());
                     ensure!(before.is_none_or(|it| it == record), "{record} has changed since it was seen");
                 }
+            }
+            (_, "GET") if request.path.ends_with("/content") => {
+                let made = self.maker_of(request.path.split('/').nth(4).unwrap());
+                ensure!(made.is_some_and(|it| it.body["content"] == text), "{request:?} got other bytes");
             }
             (_, "GET") => {}
             // A call that is blocked leaves its key free, and a stop blocks even a repeat.
@@ -183,14 +239,14 @@ impl Callers {
     }
 }
 
-pub struct Keys([String; 2]);
+pub struct Keys([String; 3]);
 
 impl Keys {
     pub fn read(folder: &Folder) -> anyhow::Result<Self> {
-        let [router, operator] =
-            ["router", "operator"].map(|name| folder.disk.read(&folder.bearer_key(name)));
+        let [router, worker, operator] =
+            ["router", "worker", "operator"].map(|name| folder.disk.read(&folder.bearer_key(name)));
         Ok(Self(
-            [router?, operator?]
+            [router?, worker?, operator?]
                 .map(|key| format!("Bearer {}", String::from_utf8(key.unwrap()).unwrap().trim())),
         ))
     }
@@ -202,7 +258,10 @@ impl Request {
         let mut request = hyper::Request::builder()
             .method(self.method)
             .uri(&self.path)
-            .header("Authorization", &keys[usize::from(!self.path.starts_with("/hux/"))])
+            .header(
+                "Authorization",
+                &keys[if self.path.starts_with("/hux/") { self.is_a_workers.into() } else { 2 }],
+            )
             .header("X-Hermes-Tenant-Identity", "slot-1")
             .header("X-Hux-Subject", format!("usr_{:016}", self.owner))
             .header("X-Hux-Surface", "chat")

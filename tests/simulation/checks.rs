@@ -10,7 +10,7 @@ use docket_log_format::record::commitment;
 use docket_log_format::{Hash, Record, Tree};
 use serde_json::Value;
 
-use crate::callers::Callers;
+use crate::callers::{Callers, Request, gist, has_its_own_id};
 
 /// The log as the checks have read it so far. They are readers too, so none of it may change.
 #[derive(Default)]
@@ -20,8 +20,9 @@ pub struct History {
     roots: Vec<Hash>,
     at: String,
     pub seqs: BTreeMap<String, u64>,
-    /// The requests that took effect.
-    claimed: BTreeSet<String>,
+    /// The requests that took effect, and where.
+    claimed: BTreeMap<String, u64>,
+    gists: BTreeSet<String>,
     pub released: BTreeSet<String>,
     /// Each content key that was erased, and by which request.
     pub erased: BTreeMap<u64, String>,
@@ -48,7 +49,10 @@ impl History {
         );
 
         for (name, (request, _)) in &callers.acknowledged {
-            ensure!(self.claimed.contains(name), "{request:?} was acknowledged, and is not in the log");
+            ensure!(self.claimed.contains_key(name), "{request:?} was acknowledged, and is not in the log");
+        }
+        for gist in std::mem::take(&mut callers.shown) {
+            ensure!(self.gists.contains(&gist), "{gist} was shown, and is gone or changed");
         }
         for (position, seen) in &callers.seen {
             let line = entries
@@ -79,7 +83,10 @@ impl History {
         for (key, by) in self.erased.iter().filter(|(_, by)| callers.acknowledged.contains_key(*by)) {
             ensure!(is_blank(*key), "{by} erased key {key}, which is still on the disk");
         }
-        entries.iter().try_for_each(|entry| self.check_content(store, entry))?;
+        let requests = self.claimed.iter().filter_map(|(name, at)| Some((*at, callers.sent.get(name)?)));
+        let forgettings: Vec<_> =
+            requests.filter(|(_, it)| it.path.ends_with("/forget") || it.path.ends_with("/erase")).collect();
+        entries.iter().try_for_each(|entry| self.check_content(store, entry, callers, &forgettings))?;
         ensure!(store.replay(true)?.matches == Some(true), "the live views differ from rebuilt ones");
         Ok(())
     }
@@ -95,7 +102,14 @@ impl History {
         ensure!(*at >= *self.at, "time goes back at position {position}");
         (*last_seq, self.at) = (seq, at.into());
         if data.get("claims").is_some() {
-            ensure!(self.claimed.insert(correlation_id.to_string()), "{correlation_id} took effect twice");
+            ensure!(
+                self.claimed.insert(correlation_id.to_string(), position).is_none(),
+                "{correlation_id} took effect twice"
+            );
+        }
+        let shown = if kind == "activity.appended" { &data } else { &data["state"] };
+        if has_its_own_id(shown) {
+            ensure!(self.gists.insert(gist(shown)), "{shown} is in the log twice");
         }
         if let Some(approval) = data["approval_id"].as_str().filter(|_| kind == "call.released") {
             ensure!(self.released.insert(approval.into()), "{approval} was released twice");
@@ -107,15 +121,41 @@ impl History {
         Ok(())
     }
 
-    fn check_content(&self, store: &Store, entry: &Entry) -> anyhow::Result<()> {
+    fn check_content(
+        &self,
+        store: &Store,
+        entry: &Entry,
+        callers: &Callers,
+        forgettings: &[(u64, &Request)],
+    ) -> anyhow::Result<()> {
         if entry.sealed().is_empty() {
             return Ok(());
         }
-        let (committed, position) =
-            (entry.record()?.content.context("content has no commitment")?, entry.position);
-        let opened = store.content(entry, &committed)?.ok().map(|it| commitment(it.salt(), it.bytes()));
-        let expected = (!self.erased.contains_key(&committed.key)).then_some(committed.commitment);
-        ensure!(opened == expected, "the content at {position} is {opened:?}, and should be {expected:?}");
+        let (record, line) = (entry.record()?, str::from_utf8(entry.line())?);
+        let committed = record.content.context("content has no commitment")?;
+        let writing = &callers.sent[&*record.correlation_id];
+        let is_forgotten =
+            forgettings.iter().any(|(at, it)| *at > entry.position && callers.forgets(it, writing, line));
+        let Ok(content) = store.content(entry, &committed)? else {
+            let is_the_clocks =
+                self.erased.get(&committed.key).is_some_and(|by| !callers.sent.contains_key(by));
+            ensure!(is_forgotten || is_the_clocks, "nobody asked to forget {line}");
+            return Ok(());
+        };
+        ensure!(
+            !is_forgotten && !self.erased.contains_key(&committed.key),
+            "{line} was erased, and still opens"
+        );
+        let text = str::from_utf8(content.bytes())?;
+        let is_as_sent = match &*record.kind {
+            "artifact.bytes_stored" => writing.body["content"] == text,
+            _ if writing.path.ends_with("/versions") => true,
+            _ => text.contains(&format!("\"{}\"", writing.name.replace("request-", "words of "))),
+        };
+        ensure!(
+            is_as_sent && commitment(content.salt(), content.bytes()) == committed.commitment,
+            "{line} has other content"
+        );
         Ok(())
     }
 }

@@ -209,6 +209,9 @@ impl State {
         if self.begin()? {
             return Err(broken());
         }
+        if self.health == Health::Full && renaming.gone.is_none() && self.random.random() {
+            return Err(ErrorKind::StorageFull.into());
+        }
         renaming.apply(&mut self.names);
         self.renamings.push(renaming);
         Ok(())

@@ -28,7 +28,8 @@ fn nothing_is_lost() {
     let next_seed = || left.lock().unwrap().next();
     let work = || {
         while let Some(seed) = next_seed() {
-            let counted = World::run(seed, None)
+            let counted = std::panic::catch_unwind(|| World::run(seed, None))
+                .unwrap_or_else(|_| Err(anyhow::anyhow!("it panicked")))
                 .map_or_else(|fault| Tally::from([(format!("seed {seed}: {fault:#}"), 0)]), |it| it.0);
             counted
                 .into_iter()

@@ -48,10 +48,3 @@ pub async fn grant(store: &Store) -> Result<(), Error> {
     commit.durable().await?;
     Ok(store.folder().disk.rename_durably(&asked, &store.folder().bearer_key("operator"))?)
 }
-
-/// Whether the folder's own key is an operator's, and has no end.
-pub fn is_needless(store: &Store) -> Result<bool, StoreError> {
-    let secret = fs::read_to_string(store.folder().bearer_key("operator")).unwrap_or_default();
-    let key = store.peek(|views| access::key_by_hash(&rules::hash_secret(secret.trim())).get(views))?;
-    Ok(key.as_ref().is_some_and(rules::is_lasting_operator))
-}

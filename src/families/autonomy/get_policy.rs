@@ -28,10 +28,14 @@ impl Operation for GetPolicy {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {
-        let in_force = policy(decision.caller.identity(), &self.0).get(decision.views())?;
-        let unset =
-            || Code::NotFound.because("no policy is set at this scope; with none at any, the level is safe");
-        Ok(in_force.ok_or_else(unset)?.position)
+        let (owner, views) = (decision.caller.identity(), decision.views());
+        if let Some(in_force) = policy(owner, &self.0).get(views)? {
+            return Ok(in_force.position);
+        }
+        let level = policies::inherited_level(owner, &self.0, views)?;
+        Err(Code::NotFound
+            .because(format!("no policy is set at this scope, where the level is {level}"))
+            .with("level", level.as_str()))
     }
 
     async fn present(position: u64, reading: Reading) -> Result<Self::Reply, Error> {

@@ -15,6 +15,8 @@ impl Operation for GetRun {
         Access::TrustedHop(Reach::Conversation),
     )
     .card(Card::Autonomy)
+    // A stop names the run's conversation.
+    .urgent()
     .help("Gives a run.");
 
     type Params = OfRun;

@@ -59,8 +59,10 @@ impl Operation for GetPrivacyPolicy {
 
     fn decide(self, decision: &mut Decision) -> Result<PrivacyPolicy, Error> {
         let due = next_sweep(decision.caller.identity()).get(decision.views())?;
+        // While records' times are ahead of the clock, none of them looks idle.
+        let (now, at) = (decision.transaction.now(), decision.transaction.at());
         let audit_stale =
-            due.is_some_and(|due| decision.transaction.now() > due.plus_seconds(STALE_AFTER_SECONDS));
+            due.is_some_and(|due| now.seconds_since(due).max(at.seconds_since(now)) > STALE_AFTER_SECONDS);
         Ok(PrivacyPolicy { state: in_force(decision)?.state, audit_stale })
     }
 

@@ -1,6 +1,7 @@
 //! Forgetting the conversations that have been idle for longer than their owner's policy keeps them.
 
 use docket_contracts::identity::Identity;
+use docket_contracts::page::Order;
 use docket_contracts::privacy::ErasureCause;
 use docket_contracts::{Error, Time};
 use docket_projections::conversations::{Moment, by_activity};
@@ -21,9 +22,7 @@ impl Sweep {
     /// Does some of what is due, and says whether there may be more.
     pub fn step(&mut self, transaction: &mut Transaction) -> Result<bool, Error> {
         let now = transaction.now();
-        let Some(due) = sweeps().first(transaction.views())?.filter(|(at, _)| *at <= now) else {
-            return Ok(false);
-        };
+        let Some(due) = due(transaction)? else { return Ok(false) };
         let (owner, author) = (&due.1, system_author(transaction.new_uuid(), Some(due.1.clone())));
         let days = policy(owner).require(transaction.views())?.state.facts.retention_days;
         let idle_since =
@@ -49,4 +48,15 @@ impl Sweep {
         }
         Ok(true)
     }
+}
+
+/// One that is further off than any is ever put was put there by a clock that was ahead.
+fn due(transaction: &Transaction) -> Result<Option<(Time, Identity)>, Error> {
+    let (views, now) = (transaction.views(), transaction.now());
+    let earliest = sweeps().first(views)?;
+    if earliest.as_ref().is_none_or(|(at, _)| *at <= now) {
+        return Ok(earliest);
+    }
+    let latest = sweeps().page_in(Order::Descending, views, None::<()>, 1)?.pop();
+    Ok(latest.filter(|(at, _)| *at > now.plus_seconds(2 * EVERY_SECONDS)))
 }

@@ -35,10 +35,15 @@ impl fmt::Debug for DatabaseUrl {
 }
 
 impl DatabaseUrl {
-    /// TLS is required unless the database is on this machine, and wherever it is used the certificate is checked.
+    /// A variable that is empty counts as unset.
+    pub fn is_given(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// TLS is required unless the database is on this machine and no root is named, and wherever it is used the certificate is checked.
     pub(super) fn parse(&self) -> Result<(Config, MakeRustlsConnect), StoreError> {
         let malformed = || {
-            StoreError::Unfit("its URL must be like postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded".into())
+            StoreError::Unfit("its URL must be like postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded, and no option that Docket lacks, such as sslcert".into())
         };
         let (address, query) = self.0.split_once('?').unwrap_or((&self.0, ""));
         if !["postgres://", "postgresql://"].iter().any(|it| address.starts_with(it))
@@ -62,7 +67,8 @@ impl DatabaseUrl {
         let is_plain = match option("sslmode").as_deref() {
             Some("disable") => true,
             None | Some("allow" | "prefer") => {
-                config.get_hosts().iter().all(is_here)
+                option("sslrootcert").is_none()
+                    && config.get_hosts().iter().all(is_here)
                     && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
             }
             Some("require" | "verify-ca" | "verify-full") => false,

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
@@ -15,14 +16,17 @@ use hyper::{HeaderMap, Request, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::sleep;
 
 pub use super::link::Link;
 use super::{Global, Usage, output, read_text};
 use crate::effects;
 use crate::families::repo::Submit;
 use crate::net::HttpClient;
-use crate::operation::{Media, Method, Operation};
+use crate::operation::{Media, Method, Operation, new_uuid};
 use crate::surfaces::http::Api;
+
+const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
 
@@ -36,7 +40,7 @@ pub struct Refused {
     pub message: String,
     correlation_id: String,
     #[serde(default)]
-    details: Value,
+    pub details: Value,
 }
 
 impl Refused {
@@ -55,6 +59,11 @@ impl Refused {
                 "use another key with --key-file; an operator makes one with `docket key add`"
             }
             (_, 404) if self.message.contains("approval") => "`docket approvals list --all` shows their ids",
+            (_, 404) if self.message.contains("no key") => "`docket key list` shows the keys",
+            (_, 404) if self.message.contains("repositor") => "`docket repo list` shows the repositories",
+            (_, 409) if self.details["field"] == "epoch" => {
+                "the store was restored meanwhile, so its history differs; start anew"
+            }
             (_, 409) if self.message.starts_with("If-Match") => {
                 "it has changed meanwhile; get it again, and make your change to that"
             }
@@ -77,6 +86,10 @@ pub struct Client {
     pub link: Link,
     /// Sent with every request.
     pub headers: HeaderMap,
+    /// For how long a request that the server is not ready for is sent again, as while nodes change their leader.
+    pub patience: Duration,
+    /// The store's, as of the first reply.
+    pub epoch: OnceLock<String>,
     http: OnceLock<HttpClient>,
 }
 
@@ -112,7 +125,7 @@ impl Client {
     }
 
     pub fn with_headers(link: Link, headers: HeaderMap) -> Self {
-        Self { link, headers, http: OnceLock::new() }
+        Self { link, headers, patience: Duration::ZERO, epoch: OnceLock::new(), http: OnceLock::new() }
     }
 
     pub fn is_served(&self) -> bool {
@@ -130,7 +143,7 @@ impl Client {
                     Some(http) => http,
                     None => HttpClient::to(url).map(|http| self.http.get_or_init(|| http))?,
                 };
-                Ok(split(
+                Ok(self.split(
                     http.send(request).await.with_context(|| format!("cannot reach the server at {url}"))?,
                 ))
             }
@@ -144,15 +157,26 @@ impl Client {
                     false => answer.await,
                 }
                 instance.pipeline.record_tally();
-                Ok(split(response.expect("it was awaited")))
+                Ok(self.split(response.expect("it was awaited")))
             }
         }
     }
 
     /// Gives the body of a reply that is a success, as it arrives.
     pub async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> anyhow::Result<Chunks> {
-        let (status, chunks) =
-            self.exchange(Request::builder().method(method.as_str()).uri(path).body(body.into())?).await?;
+        let (mut request, started) = (Request::builder().method(method.as_str()).uri(path), Instant::now());
+        if !self.patience.is_zero() && method != Method::Get {
+            request = request.header("Idempotency-Key", new_uuid().to_string());
+        }
+        let request = request.body(Bytes::from(body))?;
+        let (status, chunks) = loop {
+            match self.exchange(request.clone()).await? {
+                (StatusCode::SERVICE_UNAVAILABLE, _) if started.elapsed() < self.patience => {
+                    sleep(RETRY_AFTER).await
+                }
+                reply => break reply,
+            }
+        };
         if status.is_success() {
             return Ok(chunks);
         }
@@ -218,13 +242,16 @@ impl Client {
         let reply = whole(self.send(method, path, body).await?).await?;
         serde_json::from_slice(&reply).context("the server's reply is not what Docket sends")
     }
-}
 
-fn split<B>(response: Response<B>) -> (StatusCode, Chunks)
-where
-    B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
-{
-    (response.status(), response.into_body().into_data_stream().map_err(io::Error::other).boxed())
+    fn split<B>(&self, response: Response<B>) -> (StatusCode, Chunks)
+    where
+        B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+    {
+        if let Some(Ok(epoch)) = response.headers().get("x-docket-epoch").map(HeaderValue::to_str) {
+            self.epoch.get_or_init(|| epoch.into());
+        }
+        (response.status(), response.into_body().into_data_stream().map_err(io::Error::other).boxed())
+    }
 }
 
 pub async fn whole(chunks: Chunks) -> io::Result<Vec<u8>> {

@@ -18,7 +18,11 @@ pub struct Draft {
 
 impl Draft {
     pub fn in_folder(folder: &Path) -> io::Result<Self> {
-        Ok(Self { file: NamedTempFile::new_in(folder)?, unsynced: 0, syncing: None })
+        Ok(Self {
+            file: NamedTempFile::with_prefix_in("unfinished-export-", folder)?,
+            unsynced: 0,
+            syncing: None,
+        })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -16,7 +16,7 @@ use super::client::Client;
 use super::draft::Draft;
 use super::source::{Meter, RECORD, download};
 use super::time::{end_of, start_of};
-use super::{Global, output};
+use super::{Global, Usage, output};
 use crate::signals::Signals;
 use crate::store::Folder;
 
@@ -54,6 +54,9 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            return Err(Usage("--since is after --until".into()).into());
+        }
         let client = Client::connect(global).await?;
         if self.out == Path::new("-") {
             return self.copy(&client, output::bytes).await.map(drop);
@@ -68,8 +71,8 @@ impl Export {
             let folder =
                 out.parent().map_or(Ok(PathBuf::new()), fs::canonicalize).with_context(cannot_write)?;
             ensure!(
-                !(out.exists() && Folder::is_around(&out)),
-                "{} is a file of a store or a backup",
+                !(out.exists() && Folder::is_around(&out) || Folder::has_no_room_for(&folder)),
+                "{} is among the files of a store or a backup",
                 self.out.display()
             );
             // The file takes its name only once it is whole. An interruption removes it, as no erasure would reach it.

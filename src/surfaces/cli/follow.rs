@@ -19,6 +19,9 @@ pub async fn follow(
     mut print: impl FnMut(&str) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let headers = std::mem::take(&mut client.headers);
+    let (path, query) = path.split_once('?').unwrap_or((path, ""));
+    let path =
+        &format!("{path}?{query}&{}", client.epoch.get().map(|it| format!("epoch={it}")).unwrap_or_default());
     if !client.is_served() {
         output::hint("no server is running; waiting for one");
     }

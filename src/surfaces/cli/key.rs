@@ -144,6 +144,7 @@ async fn rotate(named: &Id, overlap: Option<u32>, global: &Global) -> anyhow::Re
     alike.retain(|key| key.expires_at.is_none() || key.expires_at == latest_end);
     ensure!(alike.len() < 2, "{} keys are named {named}; give an id from `docket key list`", alike.len());
 
+    global.url().is_none().then(|| global.folder().check_owner()).transpose()?;
     let path = RotateKey::DESCRIPTOR.fill([&**alike.first().map_or(named, |key| &key.id)]);
     let rotated: RotatedKey =
         client.call(Method::Post, &with_query(&path, [("overlap_seconds", overlap)]), Vec::new()).await?;
@@ -172,6 +173,7 @@ async fn recover(global: &Global) -> anyhow::Result<()> {
         return Err(Usage("a key is recovered on the store's own machine, with --data".into()).into());
     }
     let (link, folder) = (Link::find(global).await?, global.folder());
+    folder.check_owner()?;
     recovery::ask(&folder)?;
     if let Link::InProcess(instance) = &link {
         recovery::grant(instance.pipeline.store())

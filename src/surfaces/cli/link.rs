@@ -24,7 +24,7 @@ impl Link {
         let folder = global.folder();
         if global.url().is_none() && Manifest::read(&folder)?.is_none() {
             bail!(
-                "{} holds no store; name one with --data, or make one with `docket serve`",
+                "{} holds no store; name one with --data or DOCKET_DATA, or make one with `docket serve`",
                 folder.path().display()
             );
         }
@@ -34,7 +34,11 @@ impl Link {
     pub async fn find_or_found(global: &Global) -> anyhow::Result<Self> {
         match global.url() {
             Some(url) if url.starts_with("http://") || url.starts_with("https://") => Ok(Self::Server(url)),
-            Some(url) => Err(Usage(format!("the URL {url} must begin with http:// or https://")).into()),
+            // It is not repeated, since a database's has a password.
+            Some(_) => Err(Usage("the server's URL must begin with http:// or https://".into()).into()),
+            None if variable("DOCKET_LOG").is_some() && !global.folder().manifest().exists() => {
+                bail!("DOCKET_LOG is set, and this folder is no node's yet; start `docket serve` on it first")
+            }
             None => {
                 let (folder, is_new) = (global.folder(), !global.folder().manifest().exists());
                 let link = Self::to_folder(&folder).await?;

@@ -155,7 +155,15 @@ struct Usage(String);
 struct Exit(u8);
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // It repeats the argument, which may be a database's URL.
+        Err(error) if error.use_stderr() && error.to_string().contains("://") => {
+            output::hint(crate::operation::scrub::cleaned(&error.to_string()));
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
     let done = match command {
         Command::Serve(serve) => serve.run(&global),
         Command::Demo(demo) => demo.run(&global),

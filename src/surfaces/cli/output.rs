@@ -2,9 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use regex::{Captures, Regex};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -59,13 +61,20 @@ pub fn fields(fields: Vec<(String, String)>) -> anyhow::Result<()> {
 
 /// Other people's text on one line, with nothing in it that a terminal would act on or hide.
 pub fn plain(text: &str) -> String {
-    let is_hidden = |letter| matches!(letter, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
-    let shown = |letter: char| match letter {
-        _ if letter.is_control() => " ".into(),
-        _ if is_hidden(letter) => letter.escape_unicode().to_string(),
-        _ => letter.to_string(),
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(\p{Extended_Pictographic}\x{fe0f})|[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]",
+        )
+        .expect("it is valid")
+    });
+    let line = text.replace(['\n', '\r', '\t'], " ");
+    if line.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return line;
+    }
+    let shown = |found: &Captures| {
+        found.get(1).map_or_else(|| found[0].escape_unicode().to_string(), |emoji| emoji.as_str().into())
     };
-    if text.is_ascii() { text.replace(char::is_control, " ") } else { text.chars().map(shown).collect() }
+    HIDDEN.replace_all(&line, shown).into()
 }
 
 pub fn hint(text: impl Display) {
@@ -101,4 +110,12 @@ pub fn shortened(text: &str, most_bytes: usize) -> String {
     } else {
         format!("{}…", &text[..text.floor_char_boundary(most_bytes)])
     }
+}
+
+#[test]
+fn plain_text_hides_nothing() {
+    assert_eq!(
+        plain("a\nb\x1b[2J\u{ad}\u{202e}\u{3164}x\u{fe0f} é❤️"),
+        r"a b\u{1b}[2J\u{ad}\u{202e}\u{3164}x\u{fe0f} é❤️"
+    );
 }

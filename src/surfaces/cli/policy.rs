@@ -5,6 +5,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use docket_contracts::autonomy::{Capability, Level, Meter, PolicyScope, Ruling, Terms};
 use serde_json::{Map, Value, json};
 
+use super::client::Refused;
 use super::owner::Owner;
 use super::{Global, output, read_text};
 use crate::families::autonomy::{GetPolicy, PutPolicy};
@@ -54,9 +55,11 @@ struct Changes {
 impl Policy {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let mut client = self.owner.person(global).await?;
-        let in_force = client.get_if_there::<Value>(&GetPolicy::DESCRIPTOR.fill([&*self.scope])).await?;
-        let mut policy = in_force
-            .unwrap_or_else(|| json!({"scope": self.scope, "revision": 0, "level": Level::default()}));
+        let mut policy = client.get(&GetPolicy::DESCRIPTOR.fill([&*self.scope])).await.or_else(|error| {
+            // A new one starts from the level that holds there, so that adding a grant loosens nothing else.
+            let level = error.downcast_ref().and_then(|it: &Refused| it.details.get("level")).cloned();
+            level.map(|level| json!({"scope": self.scope, "revision": 0, "level": level})).ok_or(error)
+        })?;
         if let Command::Set(changes) = self.command {
             let changed = changes.applied_to(&policy)?;
             let revision = changed["revision"].as_u64().or(policy["revision"].as_u64()).unwrap_or(0);

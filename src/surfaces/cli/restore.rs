@@ -57,11 +57,13 @@ impl Restore {
             segment_bytes: Settings::read(backup.as_ref().unwrap_or(&folder))?.segment_bytes.get(),
             database: self
                 .log
+                .filter(DatabaseUrl::is_given)
                 .or(Settings::read(&folder)?.log)
                 .map(|url| Postgres::at(&url, None))
                 .transpose()?,
             backup,
         };
+        let place = if restore.database.is_some() { "PostgreSQL and its first node " } else { "" };
         let report = restore
             .make(&folder, || output::progress("{spinner} building the views, {elapsed}"))
             .context("nothing was restored")?;
@@ -72,14 +74,14 @@ impl Restore {
                 folder.verifier_key().display()
             ));
         }
-        if report.has_new_operator_key {
-            output::hint(format_args!("made a new {}", folder.bearer_key("operator").display()));
+        for name in &report.new_keys {
+            output::hint(format_args!("made a new {}", folder.bearer_key(name).display()));
         }
         if global.json {
             return output::json(&report);
         }
         output::line(format_args!(
-            "restored {position} records into {}, in epoch {epoch}",
+            "restored {position} records into {place}{}, in epoch {epoch}",
             folder.path().display()
         ))?;
         output::line(format_args!(

@@ -1,5 +1,5 @@
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::process::Command;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::client::{Client, Refused};
 use super::owner::Owner;
 use super::{Exit, Global, output};
-use crate::agents::processes::Tree;
+use crate::agents::processes::{Tree, has_the_terminal};
 use crate::families::activity::AppendEvent;
 use crate::families::autonomy::{GetBudget, GetReceipt, ReportUsage, StopRun};
 use crate::families::foundation::GetCapabilities;
@@ -30,6 +30,7 @@ const LOOK_SECONDS: u64 = 15;
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// How long the last words wait for a server that is down.
 const PATIENCE: Duration = Duration::from_secs(15);
+const MAIN_SCREEN_AND_CURSOR: &[u8] = b"\x1b[?1047l\x1b[?25h";
 
 /// Run an agent, and end all its processes when the run is stopped or out of time
 #[derive(Args)]
@@ -111,12 +112,18 @@ impl Run {
             if !it.record_end(kind, &format!("exited with {code}"), started).await
                 || it.tell(async |client| it.is_stopped(client, 0).await).await != Some(true)
             {
+                if tree.was_interrupted() {
+                    // A shell leaves its loop only if its command dies of the signal.
+                    signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGINT)?;
+                }
                 bail!(Exit(code));
             }
-        } else {
-            // An agent that is killed cannot take the terminal out of raw mode.
-            let _may_be_gone =
-                terminal.map(|before| termios::tcsetattr(io::stdin(), OptionalActions::Now, &before));
+        } else if let Some(before) = terminal.ok().filter(|_| has_the_terminal()) {
+            // An agent that is killed cannot put the terminal back. From the background, trying to would stop this process.
+            let _may_be_gone = termios::tcsetattr(io::stdin(), OptionalActions::Now, &before);
+            if io::stdout().is_terminal() {
+                let _may_be_gone = output::bytes(MAIN_SCREEN_AND_CURSOR);
+            }
         }
         let why = if let Ending::Because(reason) = &ending { reason } else { "it was stopped" };
         let left =

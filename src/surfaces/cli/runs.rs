@@ -77,6 +77,9 @@ impl Stop {
         let meaning = match receipt.state.outcome {
             StopOutcome::Cancelled => "its gate is closed, and none of its processes is left",
             StopOutcome::AlreadyComplete => "it had ended already, and none of its processes is left",
+            StopOutcome::FailedToCancel if matches!(run.status, RunStatus::Completed | RunStatus::Failed) => {
+                "it had said that it ended, so no supervisor is left to vouch; its gate is closed now"
+            }
             StopOutcome::FailedToCancel => {
                 "its gate is closed, but no supervisor has said that its processes are gone"
             }

@@ -73,7 +73,7 @@ impl Serve {
             &self.listen.unwrap_or(settings.listen.clone()),
             tls.is_some() || self.behind_proxy || settings.behind_proxy,
         )?;
-        settings.log = self.log.or(settings.log);
+        settings.log = self.log.filter(DatabaseUrl::is_given).or(settings.log);
         settings.advertise = match (self.advertise.or(settings.advertise), &settings.log) {
             (Some(url), Some(_)) => Some(advertised(&url, self.behind_proxy || settings.behind_proxy)?),
             (None, None) => None,
@@ -116,6 +116,8 @@ async fn serve(
     settings: &Settings,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Caught, it leaves a write past the limit on a file's size to fail as on a full disk.
+    let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let tcp = listen(address).with_context(|| format!("cannot listen on {address}"))?;
     let (address, scheme) = (tcp.local_addr()?, if tls.is_some() { "https" } else { "http" });
     let mut listeners = vec![Listener { tcp, tls: tls.clone() }];

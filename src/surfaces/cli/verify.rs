@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::Args;
 use docket_contracts::log::ExportQuery;
 use docket_log_format::export::Filters;
@@ -53,6 +53,9 @@ impl Verify {
             (Some(path), _) => path.clone(),
             (None, Some(backup)) if backup.is_dir() => Folder::new(backup).verifier_key(),
             (None, None) if global.url().is_none() => global.folder().verifier_key(),
+            (None, Some(file)) if file != Path::new("-") && !file.exists() => {
+                bail!("there is no {}", file.display())
+            }
             _ => return Err(Usage("an export, or a server named by URL, needs --log-key".into()).into()),
         };
         let client;

@@ -65,6 +65,8 @@ impl Api {
                     () = stopping, if waits => Err(Code::Unavailable.because("this node is stopping; ask another")),
                 }
             }
+            _ if is_passed_on => Err(Code::Unavailable
+                .because("the node that the leader advertises does not lead; retry with the same key")),
             _ => Err(Code::Unavailable.because("no node leads just now; retry with the same key")),
         };
         Ok(answered.unwrap_or_else(|error| self.refuse_as(is_repo, error)))

@@ -13,7 +13,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use super::{Api, Response};
-use crate::pipeline::{LOCAL_OWNER, Share, most_bytes, read_up_to};
+use crate::pipeline::{LOCAL_OWNER, Share, most_bytes, parse_body, read_up_to};
 use crate::surfaces::mcp::Server;
 
 const BODY_LIMIT: usize = 4 << 20;
@@ -29,6 +29,8 @@ impl Api {
         }
         let pass = self.pipeline.let_in(None, &head.headers, most_bytes(&body, BODY_LIMIT)).await?;
         let body = read_up_to(&mut body, BODY_LIMIT, self.pipeline.stall).await?;
+        // The library would take the last of two equal keys.
+        parse_body(Some(&body).filter(|it| !it.is_empty()).map(|it| &it[..]))?;
         // The request that it stands for takes places of its own.
         drop(pass);
 

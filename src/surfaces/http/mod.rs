@@ -30,7 +30,7 @@ pub use tls::Tls;
 
 use crate::operation::links::LOGIN_PATH;
 use crate::operation::{Media, new_correlation_id};
-use crate::pipeline::{Answer, Pipeline, Share, Target};
+use crate::pipeline::{Answer, Pipeline, Rank, Share, Target};
 use crate::store::Leader;
 
 /// How long the rest of a refused body is read and thrown away. Closing on a client that is still
@@ -82,6 +82,9 @@ impl Api {
         if self.pipeline.store().term().is_none() {
             request = match Box::pin(self.follow(request)).await {
                 Ok(response) => return response,
+                Err(request) if is_a_read && let Some(ready) = self.open_route(request.uri().path()) => {
+                    return ready;
+                }
                 Err(request) => request,
             };
         }
@@ -98,12 +101,10 @@ impl Api {
         }
     }
 
-    async fn is_urgent(&self, request: &Parts) -> bool {
-        let mut headers = request.headers.clone();
-        match self.take_cookie(&mut headers).and_then(|()| self.route(&request.method, &request.uri)) {
-            Ok(target) => self.pipeline.is_urgent(target.entry, &headers).await,
-            Err(_) => false,
-        }
+    async fn rank(&self, request: &Parts) -> Option<Rank> {
+        let (mut headers, target) = (request.headers.clone(), self.route(&request.method, &request.uri));
+        self.take_cookie(&mut headers).ok()?;
+        self.pipeline.rank(target.ok().map(|it| it.entry), &headers).await
     }
 
     /// For a route of the catalog.
@@ -157,6 +158,8 @@ impl Api {
             {
                 return Some(self.refuse(Code::Unavailable.because("the store is not taking requests")));
             }
+            // A follower is ready only if it gets through to a leader that is.
+            "/readyz" if services.store.term().is_none() => return None,
             "/healthz" | "/readyz" => (json, Bytes::from_static(br#"{"status":"ok"}"#)),
             "/metrics" => (metrics::CONTENT_TYPE, self.metrics.encode(&self.pipeline).into()),
             "/openapi.json" => (

@@ -9,6 +9,7 @@ use docket_contracts::Code;
 use futures_util::future::join_all;
 use hyper::Request;
 use hyper::body::Incoming;
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -22,7 +23,8 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 use super::response::paced;
-use super::{Api, Tls};
+use super::{Api, Response, Tls};
+use crate::pipeline::Rank;
 use crate::settings::Limits;
 
 /// How many connections past the limit may be heard at once, and for how long each may be silent.
@@ -83,10 +85,16 @@ async fn accept(api: &Arc<Api>, listener: Listener, limits: &Limits, graceful: &
         let (api, opening) = (api.clone(), open(socket, listener.tls.clone(), limits.stall()));
         if let Ok(place) = places.clone().try_acquire_owned() {
             let (http, watcher) = (http.clone(), graceful.watcher());
+            let is_kept_from_agents = places.available_permits() < most / 4;
             tokio::spawn(async move {
                 let Some(socket) = opening.await else { return };
-                let service =
-                    service_fn(|request| async { Ok::<_, Infallible>(paced(api.handle(request).await)) });
+                let service = service_fn(|request: Request<Incoming>| async {
+                    let (head, body) = request.into_parts();
+                    if is_kept_from_agents && api.rank(&head).await == Some(Rank::Agent) {
+                        return Ok(shed(&api, "the server, for agents,", most - most / 4));
+                    }
+                    Ok::<_, Infallible>(paced(api.handle(Request::from_parts(head, body)).await))
+                });
                 // How a connection ends is the client's business.
                 let _ = watcher.watch(http.serve_connection(socket, service)).await;
                 drop(place);
@@ -128,14 +136,20 @@ async fn hear_briefly(api: &Arc<Api>, opening: impl Future<Output = Option<Socke
     let Ok(Some(socket)) = timeout(BRIEFLY, opening).await else { return };
     let service = service_fn(|request: Request<Incoming>| async move {
         let (head, body) = request.into_parts();
-        if api.is_urgent(&head).await {
+        if api.rank(&head).await == Some(Rank::Urgent) {
             return Ok::<_, Infallible>(api.handle(Request::from_parts(head, body)).await);
         }
-        api.pipeline.count_shed();
-        let full = Code::RateLimited.because(format!("the server is at its limit of {limit} connections"));
-        Ok(api.refuse(full.with("limit", limit)))
+        Ok(shed(api, "the server", limit))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(BRIEFLY).keep_alive(false);
     let _ = timeout(DRAIN, http.serve_connection(socket, service)).await;
+}
+
+fn shed(api: &Api, who: &str, limit: usize) -> Response {
+    api.pipeline.count_shed();
+    let full = Code::RateLimited.because(format!("{who} is at its limit of {limit} connections"));
+    let mut refusal = api.refuse(full.with("limit", limit));
+    refusal.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    refusal
 }

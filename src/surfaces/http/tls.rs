@@ -1,5 +1,6 @@
 //! The certificate that the server ends TLS with.
 
+use std::fs::read_to_string;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -33,11 +34,15 @@ impl Tls {
 
 fn read((certificate, key): &(PathBuf, PathBuf)) -> anyhow::Result<TlsAcceptor> {
     let cannot_use = |what, path: &PathBuf| format!("cannot use {} as a {what} in PEM", path.display());
-    let chain: Vec<_> = CertificateDer::pem_file_iter(certificate)
-        .and_then(Iterator::collect)
+    let text = |what, path| {
+        read_to_string(path).map(|it| it.replace('\u{feff}', "")).with_context(|| cannot_use(what, path))
+    };
+    let chain = CertificateDer::pem_slice_iter(text("certificate", certificate)?.as_bytes())
+        .collect::<Result<Vec<_>, _>>()
         .with_context(|| cannot_use("certificate", certificate))?;
     ensure!(!chain.is_empty(), "{}: it has none", cannot_use("certificate", certificate));
-    let secret = PrivateKeyDer::from_pem_file(key).with_context(|| cannot_use("private key", key))?;
+    let secret = PrivateKeyDer::from_pem_slice(text("private key", key)?.as_bytes())
+        .with_context(|| cannot_use("private key", key))?;
     let mut config =
         ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?

@@ -218,3 +218,21 @@ fn calls_results_and_tokens_are_recorded_and_what_nothing_meters_says_so() {
         );
     }
 }
+
+#[test]
+fn a_subagents_end_and_a_result_that_is_cut_through_an_emoji_are_recorded() {
+    let site = Site::new();
+    let server = site.serve();
+    for event in [
+        r#""PostToolUse", "tool_name": "Bash", "tool_response": "\\ud83d \ud83d\ude00 \ud83d""#,
+        r#""SubagentStop""#,
+    ] {
+        let payload = format!(r#"{{"session_id": "s1", "agent_id": "a1", "hook_event_name": {event}}}"#);
+        assert_eq!(
+            Host::Claude.verdict(start(&mut site.command("hook --host claude-code"), &payload)),
+            "pass"
+        );
+    }
+    assert_eq!(server.local_owner().history("s1")[0]["detail"]["output"], "\\ud83d 😀 \u{fffd}");
+    assert_eq!(server.local_owner().get("/hux/v1/runs/s1:a1").expect(200)["status"], "completed");
+}

@@ -35,7 +35,7 @@ fn install_adds_a_hook_that_blocks_and_keeps_the_rest_of_the_settings() {
                 text.matches("hook --host").count(),
                 fs::metadata(key_file).unwrap().permissions().mode() & 0o777
             ),
-            (5, 0o600)
+            (host.pick(6, 5), 0o600)
         );
         let keys = server.operator().all("/admin/v1/keys?limit=9", "cursor");
         assert_eq!(
@@ -84,4 +84,19 @@ fn settings_that_cannot_be_read_are_left_alone() {
         assert_eq!(fs::read_to_string(site.path("settings")).unwrap(), text);
     }
     assert!(!site.data("").exists());
+}
+
+#[test]
+fn install_makes_no_store_and_takes_a_worker_key_that_it_is_given() {
+    let (site, elsewhere) = (Site::new(), Site::new());
+    let server = site.serve();
+    let install = |options: &str| {
+        Ran::of(elsewhere.command(&format!("hook install --json{options}")).env("HOME", elsewhere.path("")))
+    };
+    install("").fails(1, "holds no store");
+    let key = site.docket(&format!("key add agent --trust worker --tenant slot-1 --subject {ALICE}")).ok();
+    elsewhere.write("docket.key", &key);
+    let installed = install(&format!(" --url {} --key-file docket.key", server.url)).json();
+    assert_eq!(fs::read_to_string(installed["key_file"].as_str().unwrap()).unwrap(), key);
+    assert!(!elsewhere.data("").exists());
 }

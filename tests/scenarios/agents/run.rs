@@ -101,3 +101,13 @@ fn an_exhausted_wall_clock_ends_the_run() {
     assert!(are_gone(&processes(&site, 3)));
     assert_eq!(server.local_owner().get("/hux/v1/runs/r1/receipt").expect(200)["outcome"], "cancelled");
 }
+
+#[test]
+fn it_dies_of_the_interrupt_that_its_agent_died_of_and_a_later_stop_leaves_the_run_ended() {
+    use std::os::unix::process::ExitStatusExt;
+    let site = Site::new();
+    let server = site.serve();
+    assert_eq!(supervise(&site, "kill -INT $$", "").wait().unwrap().signal(), Some(2));
+    assert!(site.docket("stop r1").ok().contains("it had said that it ended"));
+    assert_eq!(server.local_owner().get("/hux/v1/runs/r1").expect(200)["status"], "failed");
+}

@@ -30,6 +30,7 @@ struct Wanted {
 struct Approval {
     path: String,
     wanted: Wanted,
+    asked: i64,
     expires: i64,
     /// A status, or `used`.
     state: &'static str,
@@ -181,7 +182,14 @@ impl Trial {
             return drop(self.worker.post("/hux/v1/approvals", &body).expect(409));
         }
         let (path, expires) = (self.worker.ask_with(&body), self.model.now + seconds);
-        self.model.approvals.push(Approval { path, wanted, expires, state: "pending", changed: 0 });
+        self.model.approvals.push(Approval {
+            path,
+            wanted,
+            asked: self.model.now,
+            expires,
+            state: "pending",
+            changed: 0,
+        });
     }
 
     fn decide(&mut self) {
@@ -302,7 +310,7 @@ fn run_trial(seed: u64) -> BTreeSet<String> {
                 server.pass_seconds(seconds);
                 let now = trial.model.now + seconds;
                 trial.model.now = now;
-                trial.model.change("expired", |it| it.expires <= now);
+                trial.model.change("expired", |it| it.expires <= now || now + 60 < it.asked);
                 trial.check_approvals();
             }
             _ => {

@@ -97,7 +97,7 @@ fn exports_and_records() {
     fuzz(&exports, 300, |bytes| {
         assert!(targets::export(bytes, &key).is_none_or(|lines| originals.contains(&lines)))
     });
-    fuzz(&originals[0], 5000, targets::record);
+    fuzz(&originals[0][0], 5000, targets::record);
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub fn signed() -> Checkpoint {
     Checkpoint { origin: "fuzz".into(), size: 3, root: Hash([9; 32]) }
 }
 
-/// An edit that succeeds changes that one field of that one record.
+/// An edit that succeeds changes that one field of that one record, and no byte outside its block.
 pub fn task_file(bytes: &[u8]) {
     let outline = |file: &WorkFile| {
         let facts = file
@@ -48,6 +48,9 @@ pub fn task_file(bytes: &[u8]) {
                 ),
             }
             assert_eq!(outline(&after), expected);
+            assert!(
+                edited.starts_with(&bytes[..last.block.start]) && edited.ends_with(&bytes[last.block.end..])
+            );
         }
     }
 }
@@ -59,15 +62,18 @@ pub fn checkpoint(bytes: &[u8]) {
     let _ = (text.parse::<docket_log_format::VerifierKey>(), text.parse::<SigningKey>());
 }
 
-/// Gives the lines of the records, if it verifies.
-pub fn export(bytes: &[u8], key: &docket_log_format::VerifierKey) -> Option<Vec<Vec<u8>>> {
-    let (mut verifier, mut lines) = (verify::Verifier::open(bytes, None).ok()?, Vec::new());
+/// Gives the lines of the records, and apart from them the contents, if it verifies.
+pub fn export(bytes: &[u8], key: &docket_log_format::VerifierKey) -> Option<[Vec<Vec<u8>>; 2]> {
+    let (mut verifier, mut lines, mut contents) =
+        (verify::Verifier::open(bytes, None).ok()?, Vec::new(), Vec::new());
     while let Some(item) = verifier.read().ok()? {
-        if let verify::Item::Record(line) = item {
-            lines.push(line.to_vec());
+        match item {
+            verify::Item::Record(line) => lines.push(line.to_vec()),
+            verify::Item::Content(content) => contents.push(content.bytes),
+            verify::Item::Gap => {}
         }
     }
-    verifier.close(key).ok().map(|_| lines)
+    verifier.close(key).ok().map(|_| [lines, contents])
 }
 
 /// The quick reader agrees with serde on all that serde takes.

@@ -64,7 +64,7 @@ fn uploads_that_stall_hold_up_no_other_command_under_the_same_key() {
         server.stranger().get("/metrics").text.contains("docket_waiting_requests 256").then_some(())
     });
     server.worker().say("c1", "s");
-    server.worker().make("artifacts", json!({"title": "t", "content": "small"}));
+    server.worker().make("artifacts", json!({"title": "t", "content": "large".repeat(1 << 20)}));
     let unsized_head = server.worker().with("Transfer-Encoding", "chunked").head("POST", "/hux/v1/artifacts");
     let mut socket = crate::limits::begin(
         &server,

@@ -287,3 +287,17 @@ fn the_policy_says_when_the_sweep_is_over_two_days_late() {
     let server = server.restart(&site);
     eventually("the sweep has caught up", || (!is_stale(&server)).then_some(()));
 }
+
+#[test]
+fn after_a_clock_that_was_far_ahead_the_sweep_goes_on_and_the_policy_says_that_it_cannot_be_on_time() {
+    const TEN_YEARS: i64 = 315_360_000;
+    let site = Site::new();
+    let server = Embedded::at_noon(&site);
+    server.alice().say("old", "s");
+    server.pass_seconds(TEN_YEARS);
+    server.alice().say("new", "s");
+    server.pass_seconds(30 * 86_400 - TEN_YEARS);
+    let policy = server.alice().put("/hux/v1/privacy/policy", &json!({"retention_days": 1})).expect(201);
+    assert_eq!(policy["audit_stale"], true);
+    eventually("the sweep has run", || (server.alice().history("old")[0]["erased"] == true).then_some(()));
+}

@@ -174,6 +174,9 @@ fn a_database_that_has_lost_records_stops_the_nodes_that_had_them() {
     alice.at(&fresh.server.url).say_many("c1", 20);
     nodes[1].server.signal(rustix::process::Signal::CONT);
     assert_stops(&mut nodes[1], "hashes differ");
+    for Node { site, .. } in &nodes {
+        assert_refused(site, &database.url(), "checkpoint");
+    }
 }
 
 #[test]
@@ -186,6 +189,10 @@ fn a_database_is_refused_unless_it_is_durable_and_its_certificate_holds() {
     assert_refused(&site, &url.replace(PASSWORD, "s3cret@word"), "percent-encoded");
     assert_refused(&site, &url.replace(PASSWORD, "s3cret"), "password authentication failed");
     assert_refused(&site, &format!("{url}?sslmode=require"), "TLS");
+    assert_refused(&site, &format!("{url}?sslrootcert=/nowhere"), "sslrootcert /nowhere");
+    for mistaken in ["serve", "status --url"] {
+        assert!(!site.docket(&format!("{mistaken} {url}")).fails(2, "").contains(PASSWORD));
+    }
     site.write("docket-data/docket.toml", format!("log = \"{url}"));
     assert_refused(&site, &url, "line 1");
     fs::remove_file(site.data("docket.toml")).unwrap();
@@ -295,4 +302,22 @@ fn a_follower_that_is_cut_off_or_stopped_sends_its_clients_elsewhere() {
     eventually("it was waiting", || (gauge(&leader.server, "open_streams") == 1).then_some(()));
     follower.server.stop();
     waiting.join().unwrap().refused(503, "unavailable", "stopping");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_follower_is_ready_only_with_a_leader_that_it_reaches_and_the_hook_waits_for_one() {
+    let database = Database::start();
+    let [leader, follower] = [(); 2].map(|()| Node::start(&database.url()));
+    let worker = leader.server.key("worker");
+    follower.server.stranger().get("/readyz").expect(200);
+    leader.server.kill();
+    follower.server.stranger().get("/readyz").refused(503, "unavailable", "cannot be reached");
+
+    let read = json!({"hook_event_name": "PreToolUse", "session_id": "s1", "tool_name": "Read", "tool_input": {"file_path": "/a"}});
+    follower.site.write("call.json", read.to_string());
+    let (mut hook, call) =
+        (follower.site.command("hook --host claude-code"), follower.site.path("call.json"));
+    assert_eq!(Ran::of(hook.env("DOCKET_KEY", worker).stdin(fs::File::open(call).unwrap())).ok(), "");
+    follower.server.stranger().get("/readyz").expect(200);
 }

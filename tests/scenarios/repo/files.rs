@@ -95,6 +95,10 @@ fn one_bad_file_is_one_finding_with_its_line_and_the_rest_are_indexed() {
         ),
         ("deep", task("T-3", &format!("a: {}", "[".repeat(100_000))).into()),
         ("expands", task("T-4", &format!("status: Done\na0: &a0 x\n{laughs}")).into()),
+        ("aliased", task("T-10", "status: Done\na: &a [TASK-1]\ndependencies: *a").into()),
+        ("repeats", task("T-11", &format!("a: &a {}\nb: [{}]", "x".repeat(256), "*a,".repeat(9000))).into()),
+        ("needy", task("T-12", &format!("dependencies: [{}]", "a,".repeat(10_001))).into()),
+        ("merges", task("T-13", "a: &a {status: Done}\n<<: *a").into()),
         ("huge", (task("T-5", "status: Done") + &"x".repeat(2 << 20)).into()),
         ("latin1", b"---\nid: T-6\ntitle: caf\xe9\n---\n".into()),
         ("no-id", "---\ntitle: t\n---\n".into()),
@@ -114,12 +118,13 @@ fn one_bad_file_is_one_finding_with_its_line_and_the_rest_are_indexed() {
         .iter()
         .map(|it| it.replace("backlog/tasks/", "").replace(" unparseable", ""))
         .collect();
-    let expected = "binary.md:1|conflict.md:4|deep.md:4|huge.md:1|latin1.md:3|link.md:1|no-id.md:1 missing_id|twice.md:5|unclosed.md:1|utf16.md:1|workplans/checkout.md:40";
+    let expected = "binary.md:1|conflict.md:4|deep.md:4|expands.md:11|huge.md:1|latin1.md:3|link.md:1|merges.md:5|needy.md:4|no-id.md:1 missing_id|repeats.md:5|twice.md:5|unclosed.md:1|utf16.md:1|workplans/checkout.md:40";
     assert_eq!(found.join("|"), expected);
     assert_eq!(
         column(&operator.listed("work"), "/canonical_id"),
-        json!(["SHOP-WP-7", "SHOP-WP-7-T01", "SHOP-WP-7-T02", "T-4", "TASK-1"])
+        json!(["SHOP-WP-7", "SHOP-WP-7-T01", "SHOP-WP-7-T02", "T-10", "TASK-1"])
     );
+    assert_eq!(operator.listed("work")[3]["depends_on"], json!(["TASK-1"]));
     operator.apply(&set_status("TASK-1", "Done"));
     operator.submit(&set_status("SHOP-WP-7-T01", "done")).fails(409, "conflict", "workplans/checkout.md:40");
 }

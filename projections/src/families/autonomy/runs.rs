@@ -55,7 +55,7 @@ impl RunState {
         match (self.outcome, self.stopped) {
             (Some(StopOutcome::Cancelled), _) => RunStatus::Cancelled,
             (Some(StopOutcome::AlreadyComplete), _) | (_, false) => self.ended.unwrap_or(RunStatus::Running),
-            (_, true) => RunStatus::StopRequested,
+            (_, true) => self.ended.unwrap_or(RunStatus::StopRequested),
         }
     }
 }

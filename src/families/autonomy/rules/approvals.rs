@@ -3,7 +3,7 @@
 use docket_contracts::activity::ServerKind;
 use docket_contracts::autonomy::{ApprovalState, ApprovalStatus, SideEffect};
 use docket_contracts::identity::{Identity, Token};
-use docket_contracts::{Code, Error};
+use docket_contracts::{Code, Error, Time};
 use docket_projections::autonomy::approvals;
 use docket_projections::{Latest, Snapshot};
 use serde_json::json;
@@ -14,11 +14,19 @@ use crate::store::{Author, Extras, Transaction};
 
 pub type Stored = Latest<ApprovalState>;
 
+/// How far a clock may be set back, or two nodes' differ, without consequence.
+const SKEW_SECONDS: u64 = 60;
+
+/// Nothing says how old one from the future is, so it counts as too old.
+fn is_out_of_time(approval: &ApprovalState, now: Time) -> bool {
+    approval.expires_at <= now || now.plus_seconds(SKEW_SECONDS) < approval.created_at
+}
+
 /// An approval as the clock has it. If the timer has yet to record its expiry, this does.
 pub fn current(transaction: &mut Transaction, owner: &Identity, id: &str) -> Result<Option<Stored>, Error> {
     let row = approvals::approval(owner, id);
     match row.get(transaction.views())? {
-        Some(due) if due.state.is_open() && due.state.expires_at <= transaction.now() => {
+        Some(due) if due.state.is_open() && is_out_of_time(&due.state, transaction.now()) => {
             let mut author = system_author(transaction.new_uuid(), Some(due.state.identity.clone()));
             author.correlate(&due.state.correlation_id);
             resolve(transaction, &author, due, ApprovalStatus::Expired)?;

@@ -1,6 +1,6 @@
 //! How the policies over a run add up.
 
-use docket_contracts::autonomy::{Capability, Policy, PolicyScope, Ruling, Terms};
+use docket_contracts::autonomy::{Capability, Level, Policy, PolicyScope, Ruling, Terms};
 use docket_contracts::identity::Identity;
 use docket_contracts::{Error, Id, Time};
 use docket_projections::Snapshot;
@@ -89,6 +89,17 @@ impl Policies {
         let mut scopes = self.terms().filter_map(|terms| terms.budgets.scope.as_ref());
         scopes.all(|scope| !(paths.is_empty() && touches_files) && folders::all_within(paths, &scope.paths))
     }
+}
+
+/// The level that holds in a scope that has no policy of its own.
+pub fn inherited_level(owner: &Identity, scope: &PolicyScope, views: &dyn Views) -> Result<Level, ViewError> {
+    let conversation = scope.conversation().and_then(|id| id.parse::<Id>().ok());
+    let Policies(layers) = Policies::over_conversations(owner, &conversation, views)?;
+    Ok(layers
+        .into_iter()
+        .find_map(|layer| layer.scope.and(layer.terms))
+        .map(|terms| terms.level)
+        .unwrap_or_default())
 }
 
 /// The strictest of a policy's live grants for the capability.

@@ -165,7 +165,10 @@ pub async fn play(shop: &Path, global: &Global) -> anyhow::Result<()> {
     let finished = async {
         tokio::select! {
             finished = finish => drop((finished?, agent.wait_for(&receipt).await?)),
-            stopped = agent.wait_for(&receipt) => drop(stopped?),
+            stopped = agent.wait_for(&receipt) => {
+                stopped?;
+                output::hint("The agent was stopped, so it will make no commit, whatever becomes of its request");
+            }
         }
         agent.post(&format!("runs/{RUN}/stop"), json!({"process_registry_empty": true})).await
     };

@@ -9,9 +9,10 @@ use std::process::Command;
 use anyhow::{Context, ensure};
 use clap::Args;
 use docket_contracts::cards::Cards;
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::Global;
 use super::serve::Serve;
+use super::{Exit, Global};
 
 /// Their ids count from 1.
 const TASKS: [(&str, &str, &str); 6] = [
@@ -44,7 +45,13 @@ impl Demo {
             json: global.json,
         };
         let serve = Serve { listen: Some(self.listen), cards: Some(Cards::all()), ..Serve::default() };
-        serve.run_beside(&global, "error", agent::play(&shop, &global))
+        let until_the_terminal_closes = async {
+            signal(SignalKind::hangup())?.recv().await;
+            Err::<(), _>(Exit(129).into())
+        };
+        serve.run_beside(&global, "error", async {
+            tokio::try_join!(agent::play(&shop, &global), until_the_terminal_closes).map(drop)
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use clap::{Args, Subcommand};
 
 use super::owner::Owner;
 use super::{Global, Usage, block_on, output};
-use crate::agents::host::{Answer, Host, Moment, Payload};
+use crate::agents::host::{Answer, Host, Moment, Payload, well_formed};
 use session::Session;
 
 /// How long the host's input and the server may take, besides the wait for a human.
@@ -67,6 +67,7 @@ impl Hook {
         });
         let mut input = String::new();
         let read = io::stdin().take(MOST_INPUT_BYTES).read_to_string(&mut input).map_err(anyhow::Error::from);
+        let input = well_formed(&input);
         let payload =
             read.and_then(|_| Payload::parse(host, &input)).context("the host's input cannot be read");
         let Some(payload) = payload.unwrap_or_else(|error| fail(host, format_args!("{error:#}"))) else {
@@ -74,7 +75,7 @@ impl Hook {
         };
         let session = || Session::of(&payload, self.owner.agent(global)?);
         if payload.moment != Moment::BeforeCall {
-            return block_on(async { tokio::time::timeout(PATIENCE / 2, session()?.take_note()).await? });
+            return block_on(async { tokio::time::timeout(PATIENCE * 7 / 8, session()?.take_note()).await? });
         }
         match block_on(async { gate::decide(&session()?, wait).await }) {
             Ok(answer) => conclude(host, &answer, 0),

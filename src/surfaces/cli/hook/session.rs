@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::PATIENCE;
 use crate::agents::host::{Moment, Payload};
 use crate::families::activity::AppendEvent;
 use crate::families::autonomy::ReportUsage;
@@ -62,6 +63,7 @@ impl<'a> Session<'a> {
             None => (top, None),
         };
         client.headers.insert("X-Correlation-Id", new_correlation_id().try_into()?);
+        client.patience = PATIENCE * 3 / 4;
         Ok(Self { payload, client, conversation, run, parent })
     }
 
@@ -87,7 +89,7 @@ impl<'a> Session<'a> {
         let value =
             |names| self.payload.get(names).and_then(|json| json.typed::<Value>().ok()).unwrap_or_default();
         // Under `docket run`, the supervisor says when the run starts and ends.
-        let is_the_run = variable("DOCKET_RUN_ID").is_none();
+        let is_the_run = variable("DOCKET_RUN_ID").is_none() || self.parent.is_some();
         match self.payload.moment {
             Moment::AfterCall => {
                 let (tool, error) = (self.payload.tool()?, self.payload.get(&["error", "error_message"]));
