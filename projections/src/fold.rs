@@ -60,6 +60,10 @@ impl Head {
         self.bytes[family as usize]
     }
 
+    pub fn all_bytes(&self) -> u64 {
+        self.bytes.iter().sum()
+    }
+
     fn advance(&mut self, family: Option<Family>, seq: u64, stamp: &Stamp) {
         (self.position, self.at) = (stamp.position, stamp.at);
         self.last_content_key = self.last_content_key.max(stamp.content_key.unwrap_or(0));

@@ -144,7 +144,12 @@ impl<'a> Json<'a> {
 }
 
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("a vector takes any write");
+    // With no early way out, this is vectorised.
+    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return serde_json::to_writer(out, text).expect("a vector takes any write");
+    }
+    out.reserve(text.len() + 2);
+    [b"\"", text.as_bytes(), b"\""].iter().for_each(|part| out.extend_from_slice(part));
 }
 
 fn write_each<T>(

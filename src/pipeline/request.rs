@@ -171,7 +171,7 @@ pub(super) fn aside_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
 /// The body as text and as JSON; null if the operation takes none.
 pub fn parse_body(bytes: Option<&[u8]>) -> Result<(&str, Json<'_>), Error> {
     let Some(bytes) = bytes else { return Ok(("null", Json::Null)) };
-    let text = str::from_utf8(bytes)
+    let text = simdutf8::compat::from_utf8(bytes)
         .map_err(|error| Code::Invalid.because(format!("the body is not UTF-8: {error}")))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     match Json::parse(text)? {

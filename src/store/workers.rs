@@ -13,7 +13,11 @@ use super::{State, Store, StoreError};
 /// Bounds what a restart replays when traffic is too light to fill a layer.
 const FLUSH_EVERY: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-const PACK_EVERY: Duration = Duration::from_secs(1);
+const PACK_EVERY: Duration = Duration::from_millis(250);
+/// A store that writes this much in that time is busy.
+const BUSY_BYTES: u64 = 1 << 20;
+/// A busy store packs only once what waits is over this part of the free disk.
+const MOST_WAITING: u64 = 20;
 
 /// Dropping this commits what is queued, flushes, and closes the store.
 pub struct Workers {
@@ -92,23 +96,32 @@ fn keep(store: &Store) {
     }
 }
 
-/// With whatever time requests leave over.
+/// In a lull, since even at the lowest priority it takes a quarter off a busy store's rate.
 fn pack(store: &Store) {
     // Only on Linux does a thread have a priority of its own.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(19);
-    let mut rest = PACK_EVERY;
+    let written = || store.state.lock().head.all_bytes();
+    let (mut rest, mut packed) = (PACK_EVERY, written());
     loop {
+        let before = written();
         thread::park_timeout(rest);
         if store.state.lock().closing {
             return;
         }
+        let (now, free) = (written(), store.folder.free_and_total().map_or(0, |(free, _)| free));
+        if now > before + BUSY_BYTES && now.saturating_sub(packed) < free / MOST_WAITING {
+            continue;
+        }
         rest = match store.pack() {
-            Ok(true) => Duration::ZERO,
-            Ok(false) | Err(StoreError::Unavailable) => PACK_EVERY,
+            Ok(true) => PACK_EVERY / 5,
+            Ok(false) | Err(StoreError::Unavailable) => {
+                packed = now;
+                PACK_EVERY
+            }
             Err(cause) => {
                 tracing::warn!(%cause, "a segment could not be packed");
-                60 * PACK_EVERY
+                Duration::from_secs(60)
             }
         };
     }
