@@ -21,6 +21,7 @@ let epoch = null;
 
 /** Whom this tab shows. The cookie is all tabs', so another may have signed in as someone else. @type {Record<string, string>} */
 export const owner = {};
+export const shown = { keyId: "" };
 
 /**
  * Keeps a number that JavaScript would round as it was written, since a person may be approving it.
@@ -90,6 +91,11 @@ export async function send(method, path, body, revision) {
   if (revision !== undefined) headers["If-Match"] = String(revision);
   for (let triesLeft = 4; ; triesLeft--) {
     try {
+      // Only these routes hold a request to the owner that it names.
+      if (!path.startsWith("/hux/") && (await get("/admin/v1/key")).id !== shown.keyId) {
+        location.reload();
+        throw new Refusal(401, "Another session has begun in this browser.");
+      }
       return parse(await (await respond(path, { method, headers, body: JSON.stringify(body) })).text());
     } catch (error) {
       if (!(error instanceof Refusal && error.isPassing && triesLeft)) throw error;

@@ -1,6 +1,6 @@
 // The frame around the pages: who is signed in, and which page the address names.
 
-import { connection, get, owner, send } from "./api.js";
+import { connection, get, owner, send, shown } from "./api.js";
 import { badge, button, empty, fill, h, heading, icon, link, notice } from "./dom.js";
 import { follow, keepCurrent, persist } from "./live.js";
 import { approvals } from "./pages/approvals.js";
@@ -76,6 +76,7 @@ async function start(key) {
     pages.map(({ name, sign }) => link(`#/${name.toLowerCase()}`, [icon(sign), h("span", {}, name)])),
   ];
   Object.assign(owner, { "X-Hermes-Tenant-Identity": key.tenant_slot, "X-Hux-Subject": key.subject });
+  shown.keyId = key.id;
   const who = key.subject === "usr_0000000000000001" ? "Local owner" : `${key.tenant_slot} ${key.subject}`;
   fill(
     frame,

@@ -18,6 +18,7 @@ interface Page<Item> {
   position: number;
 }
 interface OwnKey {
+  id: string;
   tenant_slot: string | null;
   subject: string | null;
   scopes: string[];

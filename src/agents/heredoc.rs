@@ -13,32 +13,43 @@ pub struct Cut {
 
 /// For the one whose `<<` is at `start`. None if it cannot be told for sure where it ends.
 pub fn cut(script: &str, start: usize) -> Option<Cut> {
-    // The rest of its line leaves no quote or bracket open, or the text would not begin on the next.
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-        let closed = r#"[^'"\\`(){}\n]|\$\([\w ./-]*\)|\{\w*\}"#;
-        let rest = format!(r#"(?:[ \t;&|<>](?:{closed}|'[^'\n]*'|"(?:{closed}|')*")*)?"#);
-        Regex::new(&format!(r#"^<<(-?)[ \t]*('[^'\n]+'|"[\w .-]+"|\\?[\w.-]+)({rest})\n"#))
+        Regex::new(r#"^<<(-?)[ \t]*('[^'\n]+'|"[\w .-]+"|\\?[\w.-]+)((?:[ \t;&|<>].*)?)\n"#)
             .expect("it is valid")
     });
-    let (opening, [dash, word, rest]) = OPENING.captures(&script[start..])?.extract();
+    let (before, after) = script.split_at(start);
+    let (opening, [dash, word, rest]) =
+        OPENING.captures(after).filter(|found| is_closed(&found[3]))?.extract();
     let delimiter = word.strip_prefix('\\').or(word.strip_prefix(['\'', '"']).map(|it| &it[..it.len() - 1]));
     let (is_quoted, delimiter) = (delimiter.is_some(), delimiter.unwrap_or(word));
 
-    let mut lines = script[start + opening.len()..].split_inclusive('\n');
-    let mut text = String::new();
-    for line in lines.by_ref() {
-        let bare = if dash.is_empty() { line } else { line.trim_start_matches('\t') }.trim_end_matches('\n');
-        if bare == delimiter {
+    let (mut lines, mut text) = (after[opening.len()..].split('\n'), String::new());
+    while let Some(mut line) = lines.next().map(String::from) {
+        while !is_quoted && line.replace("\\\\", "").ends_with('\\') {
+            line.pop();
+            line += lines.next().unwrap_or_default();
+        }
+        let line = if dash.is_empty() { &line } else { line.trim_start_matches('\t') };
+        if line == delimiter {
             break;
         }
-        // Bash may take either of these for the end.
-        let is_joined = !is_quoted
-            && bare.strip_suffix('\\').is_some_and(|it| !it.is_empty() && delimiter.starts_with(it));
-        if is_joined || bare.strip_prefix(delimiter).is_some_and(|after| after.contains(')')) {
+        // A substitution that it is in may end here.
+        if before.contains('(') && line.starts_with(delimiter) && line.contains(')')
+            || before.contains('`') && line.contains('`')
+        {
             return None;
         }
-        text += line;
+        text.extend([line, "\n"]);
     }
-    let script = [&script[..start], "</dev/null", rest, "\n"].into_iter().chain(lines).collect();
-    Some(Cut { script, expanded: (!is_quoted).then(|| text.replace("\\\\", " ").replace("\\\n", "")) })
+    let script = format!("{before}</dev/null{rest}\n{}", Vec::from_iter(lines).join("\n"));
+    Some(Cut { script, expanded: (!is_quoted).then(|| text.replace("\\\\", " ")) })
+}
+
+/// With a quote or a bracket left open, the text would not begin on the next line.
+fn is_closed(line: &str) -> bool {
+    let count = |letter| line.matches(letter).count();
+    shlex::split(line).is_some()
+        && count('(') == count(')')
+        && count('{') == count('}')
+        && count('`') % 2 == 0
 }

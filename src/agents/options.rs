@@ -10,17 +10,40 @@ pub fn values<'a>(arguments: &'a [String], short: &'a str, long: &'a str) -> imp
     })
 }
 
-pub fn names_a_host(arguments: &[String]) -> bool {
-    let statements: Vec<_> =
-        values(arguments, "-c", "--command").chain(values(arguments, "-e", "--eval")).collect();
-    let written = arguments.iter().filter(|it| !statements.contains(&it.as_str())).filter_map(|it| {
-        let in_a_url = it.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next());
-        in_a_url.or(it.split_once("host=").map(|(_, host)| host)).or(it.starts_with(UNKNOWN).then_some(it))
-    });
-    let is_local = |host: &str| {
-        host.starts_with('/') || matches!(host.split([':', ' ']).next(), Some("" | "localhost" | "127.0.0.1"))
+pub fn is_remote(host: &str) -> bool {
+    !host.starts_with('/')
+        && !matches!(host.split([':', ' ', '&', '/']).next(), Some("" | "localhost" | "127.0.0.1"))
+}
+
+/// For a database's client.
+pub fn names_a_host(program: &str, arguments: &[String]) -> bool {
+    let previous = std::iter::once("").chain(arguments.iter().map(String::as_str));
+    previous.zip(arguments).filter_map(|(previous, word)| host_in(program, previous, word)).any(is_remote)
+}
+
+fn host_in<'a>(program: &str, previous: &'a str, word: &'a str) -> Option<&'a str> {
+    let (option, value) = match word.split_once('=') {
+        Some((option, value)) if option.starts_with("--") => (option, value),
+        _ if word.starts_with("-h") => word.split_at(2),
+        _ => (previous, word),
     };
-    !values(arguments, "-h", "--host").chain(written).all(is_local)
+    // Of short options that are written as one, the last takes the value.
+    let option =
+        option.strip_prefix("--").or_else(|| option.strip_prefix('-')?.get(option.len().saturating_sub(2)..));
+    match (program, option.unwrap_or_default()) {
+        (_, "h" | "host") => Some(value),
+        ("redis-cli", option) if option != "u" => None,
+        (
+            _,
+            "c" | "command" | "f" | "file" | "p" | "P" | "port" | "U" | "username" | "v" | "eval" | "execute",
+        ) => None,
+        ("mysql" | "mariadb", "e" | "u") => None,
+        _ if value.starts_with(UNKNOWN) => Some(value),
+        _ if let Some((_, host)) = value.split_once("host=") => Some(host),
+        _ if let Some((_, rest)) = value.split_once("://") => rest.split('/').next()?.rsplit('@').next(),
+        ("mongosh", _) if !value.ends_with(".js") => Some(value).filter(|it| it.contains(['/', '.'])),
+        _ => None,
+    }
 }
 
 /// The last of its letters, as in `-sX POST`, may be curl's `-X`.
@@ -46,7 +69,7 @@ fn past_flags(argument: &str) -> Option<&str> {
 
 /// For `gh api`, where a field makes it a POST.
 pub fn only_gets(arguments: &[String]) -> bool {
-    let has_fields = ["-f", "-F", "--field", "--raw-field", "--input"]
+    let has_fields = ["-f", "-F", "-if", "-iF", "--field", "--raw-field", "--input"]
         .iter()
         .any(|start| arguments.iter().any(|it| it.starts_with(start)));
     method(arguments) == "GET" && !has_fields

@@ -1,6 +1,6 @@
 //! Which commands reach beyond the machine, going by their words.
 
-use super::options::{names_a_host, only_fetches, only_gets, values};
+use super::options::{is_remote, names_a_host, only_fetches, only_gets, values};
 use super::shell::UNKNOWN;
 
 /// For a command whose text does not say what it runs.
@@ -13,7 +13,7 @@ const OUTWARD: &[(&str, &str, &str)] = &[
     ("git_push", "hg jj git-lfs hub gt", "push submit"),
     ("git_push", "svn", "commit ci"),
     ("deploy", "kubectl oc", "apply create delete patch replace scale edit set label annotate drain cordon uncordon taint"),
-    ("deploy", "kubectl oc", "restart undo pause resume exec run expose autoscale cp debug attach certificate"),
+    ("deploy", "kubectl oc", "restart undo pause resume exec run expose autoscale cp debug attach certificate reconcile"),
     ("deploy", "helm helmfile argocd flux", "install upgrade uninstall delete rollback push apply sync destroy"),
     ("deploy", "terraform tofu terragrunt pulumi cdk aws-cdk sam serverless sls", "apply destroy import up update deploy remove rm push taint"),
     ("deploy", "supabase prisma mkdocs", "deploy push gh-deploy"),
@@ -36,15 +36,18 @@ const HARMLESS: &[(&str, &str)] = &[
     ("cargo", "test nextest run bench add build check clippy doc"),
     ("npm pnpm yarn bun uv poetry", "install i add remove test"),
     ("uv poetry pdm", "run"),
-    ("kubectl oc", "get describe logs auth"),
+    ("kubectl oc", "get describe logs can-i"),
     ("docker podman docker-compose", "logs ps exec run"),
     ("vercel netlify wrangler", "dev"),
 ];
 const DATABASE_CLIENTS: &str = "psql pg_restore mysql mariadb mongosh redis-cli";
 
 /// They run their operands as a command.
-const PREFIXES: &str = "sudo doas env nohup time timeout nice ionice xargs command builtin exec stdbuf setsid flock chroot \
-    strace unbuffer caffeinate coproc busybox npx bunx uvx corepack dotenv pnpm yarn watch tmux screen parallel microk8s";
+const PREFIXES: &str = "sudo doas env nohup time timeout nice ionice xargs command builtin exec stdbuf setsid \
+    strace unbuffer caffeinate coproc busybox npx bunx uvx corepack dotenv pnpm yarn watch screen parallel microk8s";
+/// They take a file, a subcommand or a container, and then a command. Some do so only after one of these words.
+const AFTER_AN_OPERAND: &[(&str, &str)] =
+    &[("flock chroot tmux", ""), ("docker podman docker-compose", "exec run")];
 /// They run what follows one of some words as a command.
 const RUNNERS: &[(&str, &str)] = &[
     ("find fd", "-exec -execdir -ok -x -X --exec"),
@@ -131,21 +134,32 @@ fn wrapped_by<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a [String]> {
     let marked = (1..arguments.len())
         .filter(|start| (is_a_prefix || markers != "--") && has(markers, &arguments[start - 1]));
     let marked = marked.take(if has("python py", program) { 1 } else { usize::MAX });
-    let skipped = match program {
-        // These take a file or a subcommand first.
-        "flock" | "chroot" | "tmux" => arguments.len().min(1),
-        "xargs" => arguments.iter().take_while(|it| has("-0 -r -t", it)).count(),
-        _ => 0,
-    };
-    let first = Some(skipped).filter(|_| is_a_prefix);
-    first.into_iter().chain(marked).map(|start| &arguments[start..]).collect()
+    let flags = arguments.iter().take_while(|it| program == "xargs" && has("-0 -r -t", it)).count();
+    let operand_from =
+        AFTER_AN_OPERAND.iter().find(|(programs, _)| has(programs, program)).and_then(|(_, words)| {
+            if words.is_empty() {
+                Some(0)
+            } else {
+                arguments.iter().position(|it| has(words, it)).map(|at| at + 1)
+            }
+        });
+    let past_one = operand_from
+        .into_iter()
+        .flat_map(|from| first_operand(&arguments[from..]).0.into_iter().map(move |at| from + at + 1));
+    is_a_prefix
+        .then_some(flags)
+        .into_iter()
+        .chain(marked)
+        .chain(past_one)
+        .map(|start| &arguments[start..])
+        .collect()
 }
 
 impl Findings {
     fn look_at(&mut self, program: &str, arguments: &[String]) {
         let (says, (places, subcommand)) =
             (|words| arguments.iter().any(|it| has(words, it)), first_operand(arguments));
-        let subcommand = if subcommand == Some("compose") {
+        let subcommand = if matches!(subcommand, Some("compose" | "auth")) {
             first_operand(&arguments[places[places.len() - 1] + 1..]).1
         } else {
             subcommand
@@ -156,6 +170,9 @@ impl Findings {
         if HARMLESS.iter().any(is_harmless) || matches!(arguments, [only] if has("--version --help", only)) {
             return;
         }
+        self.capabilities.extend(
+            arguments.iter().filter_map(|it| it.strip_prefix("PGHOST=")).any(is_remote).then_some("remote"),
+        );
         let is_unsure = subcommand.is_some_and(|it| it.contains(UNKNOWN));
         let listed = OUTWARD.iter().filter(|(_, programs, words)| {
             has(programs, program) && (words.is_empty() || is_unsure || says(words))
@@ -181,7 +198,7 @@ impl Findings {
             "rsync" if arguments.iter().any(|it| it.contains(':') || it.starts_with(UNKNOWN)) => {
                 self.capabilities.push("remote")
             }
-            _ if has(DATABASE_CLIENTS, program) && names_a_host(arguments) => {
+            _ if has(DATABASE_CLIENTS, program) && names_a_host(program, arguments) => {
                 self.capabilities.push("remote")
             }
             "curl" | "wget" => {
@@ -215,8 +232,8 @@ impl Findings {
             arguments = rest.get(usize::from(option.ends_with(['o', 'O']))..).unwrap_or_default();
         }
         match arguments.first() {
-            _ if flags.contains('n') => {}
             Some(script) if flags.contains('c') => self.scripts.push(script.clone()),
+            _ if flags == "-n" => {}
             Some(file) if !flags.contains('s') && !is_a_stream(file) => {}
             _ => self.capabilities.push(OPAQUE),
         }

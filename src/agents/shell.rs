@@ -17,6 +17,8 @@ pub struct Script {
     pub commands: Vec<Vec<String>>,
     /// Whether it also does something outside any command's words: writes to a file, or sets a variable.
     pub has_more: bool,
+    /// Where a command ends, and its index: of those so far, the one that a redirection belongs to.
+    last_to_end: (usize, usize),
 }
 
 /// None if it cannot be read for sure.
@@ -30,25 +32,30 @@ pub fn parse(text: &str) -> Option<Script> {
     let (mut script, mut texts) = (Script::default(), vec![text.to_owned()]);
     while let Some(text) = texts.pop() {
         let tree = read(&text)?;
-        if let Some(opening) = nodes(&tree).find(|node| opens_a_heredoc(*node)) {
+        if let Some(opening) = descendants(tree.root_node()).find(|node| opens_a_heredoc(*node)) {
             let heredoc::Cut { script, expanded } = heredoc::cut(&text, opening.start_byte())?;
             texts
                 .extend(substitutions(&expanded.unwrap_or_default(), &mut read)?.into_iter().chain([script]));
-        } else if nodes(&tree).any(|node| node.kind() == "word" && text[node.byte_range()].contains("\n\\")) {
+        } else if let Some(joined) = without_continuations(&text, &tree) {
+            texts.push(joined);
+        } else if descendants(tree.root_node())
+            .any(|node| node.kind() == "word" && text[node.byte_range()].contains("\n\\"))
+        {
             // The parser takes a line that begins with a backslash for more of the line before.
             texts.push(text.replace("\n\\", "\n \\"));
         } else {
-            (!tree.root_node().has_error() && !joins_a_word(&text)).then_some(())?;
-            nodes(&tree).try_for_each(|node| script.take(node, &text))?;
+            (!tree.root_node().has_error()).then_some(())?;
+            script.last_to_end = (0, script.commands.len());
+            descendants(tree.root_node()).try_for_each(|node| script.take(node, &text))?;
         }
     }
     Some(script)
 }
 
-/// In the order of the text.
-fn nodes(tree: &Tree) -> impl Iterator<Item = Node<'_>> {
-    let mut cursor = tree.walk();
-    std::iter::successors(Some(tree.root_node()), move |_| {
+/// It and all within it, in the order of the text.
+fn descendants(top: Node) -> impl Iterator<Item = Node> {
+    let mut cursor = top.walk();
+    std::iter::successors(Some(top), move |_| {
         if !cursor.goto_first_child() {
             while !cursor.goto_next_sibling() {
                 cursor.goto_parent().then_some(())?;
@@ -62,10 +69,18 @@ fn opens_a_heredoc(node: Node) -> bool {
     matches!(node.kind(), "<<" | "<<-") && node.parent().is_none_or(|it| it.kind() != "binary_expression")
 }
 
-/// The parser takes a backslash and a line's end for a space, where the shell joins a word across them.
-fn joins_a_word(text: &str) -> bool {
-    let mut windows = text.as_bytes().array_windows();
-    windows.any(|[a, b, c, d]| [*b, *c] == *b"\\\n" && a.is_ascii_graphic() && d.is_ascii_graphic())
+/// None if it has none. The parser takes a backslash and a line's end for a space, where the shell drops both.
+fn without_continuations(text: &str, tree: &Tree) -> Option<String> {
+    let is_literal = |at: usize| {
+        let around = tree.root_node().descendant_for_byte_range(at, at + 1);
+        around.is_some_and(|it| matches!(it.kind(), "comment" | "raw_string"))
+            || text[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
+    };
+    let (mut joined, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices("\\\n").filter(|(at, _)| !is_literal(*at)) {
+        joined += &text[std::mem::replace(&mut done, at + 2)..at];
+    }
+    (done > 0).then(|| joined + &text[done..])
 }
 
 /// What the shell runs in order to expand a here-document's text, each as a script.
@@ -88,10 +103,13 @@ impl Script {
             node.children_by_field_name(field, &mut node.walk()).map(|it| word(it, text)).collect::<Vec<_>>()
         };
         match node.kind() {
-            "command" => self.commands.push([words(node, "name"), words(node, "argument")].concat()),
+            "command" => {
+                self.last_to_end = self.last_to_end.max((node.end_byte(), self.commands.len()));
+                self.commands.push([words(node, "name"), words(node, "argument")].concat());
+            }
             // It has the same effect on the commands that follow.
             "variable_assignment" if text[node.byte_range()].starts_with("PGHOST=") => {
-                self.commands.push([vec!["psql".into(), "-h".into()], words(node, "value")].concat());
+                self.commands.push(vec!["env".into(), format!("PGHOST={}", words(node, "value").concat())]);
                 self.has_more = true;
             }
             "declaration_command" | "variable_assignment" | "function_definition" => self.has_more = true,
@@ -101,12 +119,19 @@ impl Script {
                 let target = words.next().unwrap_or_default();
                 self.has_more |= target != "/dev/null" && target.parse::<u8>().is_err();
                 if words.len() > 0 {
-                    self.commands.last_mut()?.extend(words);
+                    self.commands.get_mut(self.last_to_end.1)?.extend(words);
                 }
                 (!target.starts_with("/dev/tcp/") && !target.starts_with("/dev/udp/")).then_some(())?;
             }
-            // The parser does not look for backticks in the default of a variable, or in other backticks.
-            "expansion" => (!text[node.byte_range()].contains('`')).then_some(())?,
+            // The parser misses substitutions in a pattern or quotes within `${…}`, and backticks there or in others.
+            "expansion" => {
+                let found = descendants(node)
+                    .filter(|it| matches!(it.kind(), "command_substitution" | "arithmetic_expansion"));
+                let written = &text[node.byte_range()];
+                (!written.contains('`')
+                    && (!written.contains("$(") || written.matches("$(").count() == found.count()))
+                .then_some(())?
+            }
             "command_substitution" if text[node.byte_range()].starts_with('`') => {
                 (!text[node.byte_range()].contains("\\`")).then_some(())?
             }

@@ -32,7 +32,7 @@ pub use descriptor::{BODY_LIMIT, Descriptor, Method};
 pub use feed::Feed;
 pub use idempotency::Ticket;
 use json::Json;
-pub use pacer::{FAST_LANES, LARGE_STEP_BYTES, Pacer};
+pub use pacer::{FAST_LANES, Pacer, Rooms};
 pub use reading::{PAGE_BYTES, Reading, Services};
 pub use render::Render;
 pub use reply::{

@@ -4,8 +4,10 @@
 //! readers at a time that have a fast lane. Theirs are long, and the next is read on another thread meanwhile. A short
 //! step that comes to a large record needs room for it.
 
+use std::sync::Arc;
+
 use pollster::block_on;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 
 use super::cursor::STEP_BYTES;
@@ -14,13 +16,24 @@ use crate::store::StoreError;
 use crate::store::log::Entry;
 
 pub const FAST_LANES: usize = 16;
-/// The room that all readers share, and how large a step is before it needs any.
-pub const LARGE_STEP_BYTES: usize = 64 << 20;
+/// How large a step is before it needs room.
 const SMALL_STEP_BYTES: usize = 32 << 10;
 const SHORT_STEP: (usize, usize) = (64, 8 << 10);
 const LONG_STEP: (usize, usize) = (2048, 6 * STEP_BYTES);
 
 type Found = Result<Vec<(u64, Entry)>, StoreError>;
+
+const ROOMS: usize = 16;
+const ROOM_BYTES: usize = 8 << 20;
+
+/// Readers of one list share one, so those who stall hold up few others. The whole log has its own.
+pub struct Rooms([Arc<Semaphore>; ROOMS]);
+
+impl Default for Rooms {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Semaphore::new(ROOM_BYTES).into()))
+    }
+}
 
 pub struct Pacer {
     /// None while it is reading ahead.
@@ -73,20 +86,21 @@ impl Pacer {
 
     async fn short_step(&mut self, services: &Services, until: u64) -> Found {
         let cursor = self.cursor.as_mut().expect("it is not away");
+        let room = &services.rooms.0[cursor.topic().one_of(ROOMS)];
         loop {
             let (place, found) = (cursor.place(), cursor.step(&services.store, until, SHORT_STEP).await?);
-            let bytes = found.iter().map(|(_, entry)| entry.size()).sum::<usize>().min(LARGE_STEP_BYTES);
+            let bytes = found.iter().map(|(_, entry)| entry.size()).sum::<usize>().min(ROOM_BYTES);
             if bytes <= SMALL_STEP_BYTES || self.room.is_some() {
                 return Ok(found);
             }
-            self.room = services.large_steps.clone().try_acquire_many_owned(bytes as u32).ok();
+            self.room = room.clone().try_acquire_many_owned(bytes as u32).ok();
             if self.room.is_some() {
                 return Ok(found);
             }
             // Waiting with it in hand would take the memory all the same.
             drop(found);
             cursor.go_back_to(place);
-            self.room = services.large_steps.clone().acquire_many_owned(bytes as u32).await.ok();
+            self.room = room.clone().acquire_many_owned(bytes as u32).await.ok();
         }
     }
 }

@@ -45,7 +45,7 @@ pub struct Services {
     pub diffs: Arc<Semaphore>,
     /// See [`Pacer`](super::Pacer).
     pub fast_lanes: Arc<Semaphore>,
-    pub large_steps: Arc<Semaphore>,
+    pub rooms: super::Rooms,
     /// Cancelled when the server begins to shut down.
     pub stopping: CancellationToken,
 }

@@ -6,6 +6,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use docket_contracts::{Code, Error};
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::operation::{BODY_LIMIT, Descriptor, Method};
@@ -24,15 +25,29 @@ pub fn most_bytes(body: &impl Body, limit: usize) -> usize {
 }
 
 /// Bounds how many bodies past the usual limit are held, and how many are worked on.
-pub(super) struct Turns {
+pub struct Turns {
     at_reading: Semaphore,
     at_working: Semaphore,
+    cores: Semaphore,
 }
 
 impl Turns {
     pub fn new(large_at_once: usize) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { at_reading: Semaphore::new(large_at_once), at_working: Semaphore::new(cores + 1) }
+        Self {
+            at_reading: Semaphore::new(large_at_once),
+            at_working: Semaphore::new(cores + 1),
+            cores: Semaphore::new(cores),
+        }
+    }
+
+    /// Work on a large body waits for a core, and hands the thread's other requests to another thread first.
+    pub async fn aside_if_large<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
+        if bytes <= 32 << 10 || Handle::current().runtime_flavor() != RuntimeFlavor::MultiThread {
+            return work();
+        }
+        let _core = self.cores.acquire().await;
+        tokio::task::block_in_place(work)
     }
 }
 
@@ -55,7 +70,10 @@ pub(super) async fn read<'turn>(
     };
     let (mut start, mut reading) = (BytesMut::new(), None);
     // One that does not say its length may well be small, and one that never begins must take no turn.
-    if most_bytes(body, limit) > LARGE_BYTES && !ends_within(body, &mut start, BODY_LIMIT, stall).await? {
+    if most_bytes(body, limit) > LARGE_BYTES {
+        if ends_within(body, &mut start, BODY_LIMIT, stall).await? {
+            return Ok((Some(start.freeze()), [None, None]));
+        }
         let busy = |_| {
             Code::RateLimited.because("other large bodies are being read, and none has made room in time")
         };

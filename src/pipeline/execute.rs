@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::identify::check_live;
-use super::request::{Marks, Request, aside_if_large};
+use super::request::{Marks, Request};
 use super::{Pipeline, Share, Status, Success, audit};
 use crate::operation::{Conduct, Decision, Input, Media, Operation, Reading, Reply, Ticket, Typed, typed};
 
@@ -58,10 +58,13 @@ async fn execute<Op: Operation>(
 ) -> Result<Success, Stop> {
     let Request { target, share, caller, text, json, marks } = request;
     let Marks { ticket, idempotency_key, respond_async, if_match, last_event_id } = marks;
-    let mut operation = aside_if_large(text.len(), || {
-        let (params, body) = (target.params()?, typed::body(text)?);
-        Op::validate(Input { caller, params, body, json, last_event_id, idempotency_key, respond_async })
-    })?;
+    let mut operation = pipeline
+        .turns
+        .aside_if_large(text.len(), || {
+            let (params, body) = (target.params()?, typed::body(text)?);
+            Op::validate(Input { caller, params, body, json, last_event_id, idempotency_key, respond_async })
+        })
+        .await?;
     if operation.can_wait() && pipeline.services.reserve.is_reached() {
         return Err(pipeline.services.reserve.refusal().into());
     }

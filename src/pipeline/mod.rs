@@ -37,7 +37,7 @@ use request::{Marks, Request};
 pub use request::{Target, parse_body};
 
 use crate::git::Checkouts;
-use crate::operation::{Caller, FAST_LANES, LARGE_STEP_BYTES, Media, Payload, Services};
+use crate::operation::{Caller, FAST_LANES, Media, Payload, Services};
 use crate::policy::{Allowlist, PolicyPort, PolicyService};
 use crate::search::Search;
 use crate::settings::{Settings, seconds};
@@ -50,7 +50,7 @@ pub struct Pipeline {
     pub catalog: Catalog,
     pub waiting: Arc<Gate>,
     pub streams: Arc<Gate>,
-    turns: Turns,
+    pub turns: Turns,
     pub stall: Duration,
     tally: Tally,
 }
@@ -122,7 +122,7 @@ impl Pipeline {
             blob_reads: Semaphore::new(LARGE_AT_ONCE).into(),
             diffs: Semaphore::new(1).into(),
             fast_lanes: Semaphore::new(FAST_LANES).into(),
-            large_steps: Semaphore::new(LARGE_STEP_BYTES).into(),
+            rooms: Default::default(),
             stopping: CancellationToken::new(),
         };
         Ok(Self {
@@ -236,15 +236,18 @@ impl Pipeline {
     ) -> Result<Success, Stop> {
         let descriptor = &target.entry.descriptor;
         let (bytes, _turns) = body::read(body, descriptor, self.stall, &self.turns).await?;
-        let (text, json, marks) = request::aside_if_large(bytes.as_ref().map_or(0, |it| it.len()), || {
-            let (text, json) = request::parse_body(bytes.as_deref())?;
-            if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?
-                .filter(|_| !caller.correlated_by_header)
-            {
-                caller.author.correlate(&id);
-            }
-            Marks::read(target, headers, &json, caller).map(|marks| (text, json, marks))
-        })?;
+        let (text, json, marks) = self
+            .turns
+            .aside_if_large(bytes.as_ref().map_or(0, |it| it.len()), || {
+                let (text, json) = request::parse_body(bytes.as_deref())?;
+                if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?
+                    .filter(|_| !caller.correlated_by_header)
+                {
+                    caller.author.correlate(&id);
+                }
+                Marks::read(target, headers, &json, caller).map(|marks| (text, json, marks))
+            })
+            .await?;
         (target.entry.execute)(self, Request { target, share, caller, text, json, marks }).await
     }
 }

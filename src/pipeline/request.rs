@@ -6,7 +6,6 @@ use docket_contracts::identity::Token;
 use docket_contracts::{Code, Error};
 use hyper::HeaderMap;
 use serde::de::DeserializeOwned;
-use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::{Entry, Share};
 use crate::operation::json::Json;
@@ -160,12 +159,6 @@ pub(super) fn token_in(body: &Json, field: &str) -> Result<Option<Token>, Error>
         }
         Some(_) => Err(Code::Unprocessable.at(field, "must be a string")),
     }
-}
-
-/// Work on a large body hands the thread's other requests to another thread first.
-pub(super) fn aside_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    let can_hand_over = || Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
-    if bytes > 32 << 10 && can_hand_over() { tokio::task::block_in_place(work) } else { work() }
 }
 
 /// The body as text and as JSON; null if the operation takes none.

@@ -99,7 +99,7 @@ impl<R: BufRead> Restore<R> {
         let mut reapplied_through = None;
         if let Some(export) = self.reapply {
             let (its_epoch, its_size) = read_later(export, self.key.as_ref(), &cut, &mut later)
-                .context("cannot use the export to reapply")?;
+                .context("cannot use the export to reapply; if the source has gone another way since some position, cut it there with --until")?;
             (epoch, reapplied_through) = (epoch.max(its_epoch), Some(its_size));
         }
 

@@ -18,9 +18,9 @@ fn is_unspaced(letter: char) -> bool {
     matches!(letter as u32, 0x0E00..=0x0EFF | 0x3005 | 0x3041..=0x30FA | 0x30FC | 0x3400..=0x9FFF | 0xAC00..=0xD7AF | 0x20000..=0x323AF)
 }
 
-/// From Devanagari on, a mark is part of a word's spelling.
+/// A soft hyphen counts too. From Devanagari on, a mark is part of a word's spelling.
 fn is_accent(letter: char) -> bool {
-    letter < '\u{900}' && is_combining_mark(letter)
+    letter == '\u{ad}' || letter < '\u{900}' && is_combining_mark(letter)
 }
 
 /// Topics that differ only in case, accents or the space around them are one.

@@ -159,7 +159,7 @@ impl Folder {
 
     /// Files that another user writes here, as root can, would keep the store's own from starting.
     pub fn check_owner(&self) -> Result<(), StoreError> {
-        match self.manifest().metadata().map(|manifest| manifest.uid()) {
+        match self.manifest().metadata().or_else(|_| self.backup_mark().metadata()).map(|file| file.uid()) {
             Ok(owner) if owner != rustix::process::geteuid().as_raw() => Err(StoreError::file(
                 &self.path,
                 format!("it is another user's; run this as them, as with `sudo -u '#{owner}'`"),
@@ -171,6 +171,7 @@ impl Folder {
     /// Takes the folder for this process, until the lock is dropped or the process ends.
     pub fn lock(&self) -> Result<Lock, StoreError> {
         let path = self.lock_file();
+        (!path.exists()).then(|| self.check_owner()).transpose()?;
         let file = private_file().open(&path).at(&path)?;
         match file.try_lock() {
             Ok(()) => {

@@ -224,8 +224,10 @@ impl Store {
         let grown = state.views.settle().collect();
         drop((state, parser));
         let (_, tree) = self.tree_with(entries.iter());
+        // A start after a kill then holds the database to this too.
+        let noted = self.notary.acknowledge(tree.0.size());
         self.durable.write().extend(tree, entries.into_iter());
         self.wakes.ring(grown);
-        Ok(())
+        noted
     }
 }

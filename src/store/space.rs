@@ -17,7 +17,9 @@ pub struct Reserve {
     folder: Folder,
     pub bytes: u64,
     is_reached: AtomicBool,
-    /// What callers other than people may still use of it.
+    /// Half of what was free when it was reached.
+    kept_for_people: AtomicU64,
+    /// What other callers may use until the next look.
     left_for_programs: AtomicU64,
 }
 
@@ -26,8 +28,13 @@ impl Reserve {
     pub fn new(folder: &Folder, bytes: Option<u64>) -> Result<Self, StoreError> {
         let (_, total) = folder.free_and_total()?;
         let bytes = bytes.unwrap_or(USUAL_RESERVE.min(total / 10));
-        let reserve =
-            Self { folder: folder.clone(), bytes, is_reached: false.into(), left_for_programs: 0.into() };
+        let reserve = Self {
+            folder: folder.clone(),
+            bytes,
+            is_reached: false.into(),
+            kept_for_people: 0.into(),
+            left_for_programs: 0.into(),
+        };
         reserve.look();
         Ok(reserve)
     }
@@ -36,12 +43,13 @@ impl Reserve {
         let Ok((free, _)) = self.folder.free_and_total() else { return };
         match (self.is_reached.swap(free < self.bytes, Relaxed), free < self.bytes) {
             (false, true) => {
-                self.left_for_programs.store(free / 2, Relaxed);
+                self.kept_for_people.store(free / 2, Relaxed);
                 tracing::warn!(free, "only the disk's reserve is left, so only what is urgent goes on")
             }
             (true, false) => tracing::info!(free, "the disk has room again"),
             _ => {}
         }
+        self.left_for_programs.store(free.saturating_sub(self.kept_for_people.load(Relaxed)), Relaxed);
     }
 
     /// As of the last look.

@@ -19,6 +19,11 @@ impl Topic {
     /// Rung by every commit.
     pub const ANY_RECORD: Self = Self(0);
 
+    /// An index below `count`. No other topic gets that of [`Self::ANY_RECORD`].
+    pub fn one_of(self, count: usize) -> usize {
+        self.0.checked_sub(1).map_or(0, |bell| 1 + usize::from(bell) % (count - 1))
+    }
+
     pub fn of(list: &List) -> Self {
         Self((FixedState::default().hash_one(list.key()) % (BELLS as u64 - 1)) as u16 + 1)
     }

@@ -60,6 +60,14 @@ impl Node {
         Some(text.trim()).filter(|text| !text.is_empty())
     }
 
+    fn depth(&self) -> usize {
+        match self {
+            Self::Null | Self::Text(_) => 0,
+            Self::List(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
+            Self::Map(Fields(fields)) => 1 + fields.iter().map(|it| it.value.depth()).max().unwrap_or(0),
+        }
+    }
+
     /// About as many bytes as it takes to write.
     fn size(&self) -> usize {
         2 + match self {
@@ -192,6 +200,8 @@ impl<'a> Reader<'a> {
     }
 
     fn value(&mut self, event: Event, depth_left: usize) -> Result<Node, Flaw> {
+        let too_deep =
+            || Flaw::at(self.line, format!("the YAML is nested deeper than the limit of {MAX_DEPTH}"));
         match event {
             Event::Scalar(text, ScalarStyle::Plain, ..)
                 if matches!(&*text, "" | "~" | "null" | "Null" | "NULL") =>
@@ -211,14 +221,11 @@ impl<'a> Reader<'a> {
                     text.into_owned()
                 }))
             }
-            Event::Alias(anchor) => self
-                .anchored
-                .get(&anchor)
-                .cloned()
-                .ok_or_else(|| Flaw::at(self.line, "an alias is inside its own anchor")),
-            _ if depth_left == 0 => {
-                Err(Flaw::at(self.line, format!("the YAML is nested deeper than the limit of {MAX_DEPTH}")))
-            }
+            Event::Alias(anchor) => match self.anchored.get(&anchor) {
+                Some(node) if node.depth() > depth_left => Err(too_deep()),
+                node => node.cloned().ok_or_else(|| Flaw::at(self.line, "an alias is inside its own anchor")),
+            },
+            _ if depth_left == 0 => Err(too_deep()),
             Event::SequenceStart(..) => self.items(depth_left - 1).map(Node::List),
             _ => self.fields(depth_left - 1).map(Node::Map),
         }

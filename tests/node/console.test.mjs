@@ -238,6 +238,9 @@ scenario(
     await page.request.get(docket(`console ${other}`).trim());
     await press("Save");
     await see("slot-2 usr_0123456789abcdef");
+    await page.request.get(docket("console").trim());
+    await press("Sign out");
+    await see("Local owner");
     assert.match(docket(`policy get --scope conversation:c1 ${other}`), /none is set here/);
   },
 );

@@ -77,6 +77,8 @@ fn an_export_with_content_restores_to_the_same_records_and_reads() {
     alice.keyed("first").post(&events("c1"), &message("other")).refused(409, "conflict", "another payload");
     alice.get(&format!("{}?epoch=1", events("c1"))).refused(409, "conflict", "epoch 2");
     assert!(!copy.holds("green tea"));
+    let rotated = copy.docket("key rotate router --json").json();
+    assert_eq!(rotated["key"], again.key("router"));
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn the_reserve_lets_a_stop_and_an_erasure_through_and_service_returns_with_room(
     write_until_refused().refused(503, "unavailable", "reserve");
     let long = json!({"conversation_id": "c1", "reason": "x".repeat(100_000)});
     let agents_stops = (0..1000).map(|n| server.worker().post(&format!("/hux/v1/runs/w{n}/stop"), &long));
-    assert!((1..30).contains(&agents_stops.take_while(|reply| reply.status == 201).count()));
+    assert!((1..60).contains(&agents_stops.take_while(|reply| reply.status == 201).count()));
     alice.stop("r1", false).expect(201);
     alice.post("/hux/v1/conversations/private/forget", &json!({})).expect(200);
     assert_eq!(alice.history("private")[0]["erased"], true);

@@ -204,6 +204,17 @@ fn one_past_each_limit_is_refused_under_a_memory_cap() {
         alice.send("POST", path, body(limit)).expect(201);
         assert_eq!(alice.send("POST", path, body(limit + 1)).expect(status)["details"]["limit"], limit);
     }
+    let unsized_head = alice.with("Transfer-Encoding", "chunked").head("POST", "/hux/v1/artifacts");
+    let small = |_| begin(&server, format!("{unsized_head}1b\r\n{}\r\n0\r\n\r\n", artifact(1)));
+    assert!(
+        Vec::from_iter((0..64).map(small))
+            .iter_mut()
+            .all(|it| read_past(it, "\r\n").starts_with("HTTP/1.1 201"))
+    );
+    alice.send("POST", "/mcp", " ".repeat((4 << 20) + 1)).expect(413);
+    alice
+        .send("POST", "/mcp", r#"{"jsonrpc":"2.0","id":1,"id":2,"method":"ping"}"#)
+        .refused(400, "invalid", "twice");
     alice.send("POST", &single, nested(100_000)).expect(400);
     alice
         .send("POST", &single, r#"{"kind":"message.user","summary":"a","summary":"b"}"#)

@@ -72,6 +72,10 @@ impl Refused {
         })
     }
 
+    pub fn is_for_lack_of_disk(error: &anyhow::Error) -> bool {
+        error.downcast_ref().is_some_and(|it: &Self| it.status == 503 && it.details.get("limit").is_some())
+    }
+
     /// Whether it is a refusal that waiting will not mend.
     pub fn lasts(error: &anyhow::Error) -> bool {
         error.downcast_ref().is_some_and(|it: &Self| !matches!(it.status.as_u16(), 429 | 502..))
@@ -102,8 +106,12 @@ impl Client {
         Self::holding(link, global, "operator")
     }
 
-    /// With the key that is given, or else with the folder's key of that name.
     pub fn holding(link: Link, global: &Global, name: &str) -> anyhow::Result<Self> {
+        Ok(Self::with_headers(link, Self::headers_of(global, name)?))
+    }
+
+    /// With the key that is given, or else with the folder's key of that name.
+    pub fn headers_of(global: &Global, name: &str) -> anyhow::Result<HeaderMap> {
         let folder = global.folder();
         let key = match global.key()? {
             Some(key) => key,
@@ -121,7 +129,7 @@ impl Client {
             (AUTHORIZATION, authorization),
             (CONTENT_TYPE, HeaderValue::from_static(Media::Json.content_type())),
         ];
-        Ok(Self::with_headers(link, headers.into_iter().collect()))
+        Ok(headers.into_iter().collect())
     }
 
     pub fn with_headers(link: Link, headers: HeaderMap) -> Self {

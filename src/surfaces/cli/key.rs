@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use clap::{Args, Subcommand};
-use docket_contracts::access::{IssuedKey, Key, NewKey, RotatedKey, Scope};
+use docket_contracts::access::{IssuedKey, Key, NewKey, OwnKey, RotatedKey, Scope};
 use docket_contracts::identity::{Actor, ActorType, Subject, Surface, TenantSlot, Trust};
 use docket_contracts::{Id, Time};
 use serde_json::json;
@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::client::{Client, Link, with_query};
 use super::{Global, Usage, output, read_text, time};
-use crate::families::access::{AddKey, ListKeys, RevokeKey, RotateKey, hash_secret, recovery};
+use crate::families::access::{AddKey, GetOwnKey, ListKeys, RevokeKey, RotateKey, hash_secret, recovery};
 use crate::operation::{Method, Operation};
 use crate::store::{FIRST_KEYS, write_durably};
 
@@ -135,13 +135,21 @@ impl Add {
 }
 
 async fn rotate(named: &Id, overlap: Option<u32>, global: &Global) -> anyhow::Result<()> {
-    let client = Client::connect(global).await?;
+    let mut client = Client::connect(global).await?;
     let keys: Vec<Key> = client.all(ListKeys::DESCRIPTOR.path, ()).await?;
     let mut alike: Vec<_> =
         keys.iter().filter(|key| key.name == *named && key.is_live(jiff::Timestamp::now().into())).collect();
     // Those that an earlier rotation is ending do not count against their successor.
     let latest_end = alike.iter().map(|key| key.expires_at.unwrap_or(Time { millis: i64::MAX })).max();
     alike.retain(|key| key.expires_at.is_none() || key.expires_at == latest_end);
+    if alike.len() > 1 && FIRST_KEYS.contains(&&**named) && global.url().is_none() {
+        // A restore or a recovery has added one, which is the one in the folder.
+        let holder = Global { key_file: Some(global.folder().bearer_key(named)), ..global.clone() };
+        let operators = std::mem::replace(&mut client.headers, Client::headers_of(&holder, named)?);
+        let own: OwnKey = client.get(GetOwnKey::DESCRIPTOR.path).await?;
+        client.headers = operators;
+        alike.retain(|key| key.id == own.key.id);
+    }
     ensure!(alike.len() < 2, "{} keys are named {named}; give an id from `docket key list`", alike.len());
 
     global.url().is_none().then(|| global.folder().check_owner()).transpose()?;

@@ -128,10 +128,11 @@ impl Run {
         let why = if let Ending::Because(reason) = &ending { reason } else { "it was stopped" };
         let left =
             if is_empty { "none of its processes is left" } else { "some of its processes may be left" };
-        output::hint(format_args!("docket: ended {}, as {why}; {left}", it.run));
         if is_heard {
             it.tell(async |client| it.stop(client, json!({"process_registry_empty": is_empty})).await).await;
         }
+        // Last, since from the background this may suspend it.
+        output::hint(format_args!("docket: ended {}, as {why}; {left}", it.run));
         bail!(Exit(code))
     }
 }
@@ -190,13 +191,14 @@ impl Supervisor<'_> {
                 if self.is_stopped(&client, LOOK_SECONDS).await? {
                     return anyhow::Ok(None);
                 }
-                Ok(Some(deadline(&client.get(&GetBudget::DESCRIPTOR.fill([&*self.run])).await?)))
+                let budget = client.get(&GetBudget::DESCRIPTOR.fill([&*self.run])).await;
+                Ok(Some(budget.map_or(ends_at, |budget| deadline(&budget))))
             };
             let gives_up_at = Instant::now() + Duration::from_secs(LOOK_SECONDS) + PATIENCE;
             match timeout_at(ends_at.map_or(gives_up_at, |it| it.min(gives_up_at)), look).await {
                 Ok(Ok(None)) => return Ending::Stopped,
                 Ok(Ok(Some(now_known))) => ends_at = now_known,
-                Ok(Err(error)) if Refused::lasts(&error) => {
+                Ok(Err(error)) if Refused::lasts(&error) || Refused::is_for_lack_of_disk(&error) => {
                     return Ending::Because(format!("a stop could no longer be heard: {error}"));
                 }
                 _ if ends_at.is_some_and(|it| it <= Instant::now()) => {

@@ -12,7 +12,7 @@ use hyper::{Request, header};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-use super::{Api, Response};
+use super::{Api, Response, linger};
 use crate::pipeline::{LOCAL_OWNER, Share, most_bytes, parse_body, read_up_to};
 use crate::surfaces::mcp::Server;
 
@@ -21,16 +21,25 @@ const BODY_LIMIT: usize = 4 << 20;
 impl Api {
     pub(super) async fn mcp<B>(self: &Arc<Self>, request: Request<B>) -> Result<Response, Error>
     where
-        B: Body<Error: std::error::Error + Send + Sync + 'static> + Unpin,
+        B: Body<Data: Send, Error: std::error::Error + Send + Sync + 'static> + Unpin + Send + 'static,
     {
         let (head, mut body) = request.into_parts();
         if head.headers.contains_key(header::ORIGIN) {
             return Err(Code::Forbidden.at("Origin", "no web page may call /mcp"));
         }
         let pass = self.pipeline.let_in(None, &head.headers, most_bytes(&body, BODY_LIMIT)).await?;
-        let body = read_up_to(&mut body, BODY_LIMIT, self.pipeline.stall).await?;
-        // The library would take the last of two equal keys.
-        parse_body(Some(&body).filter(|it| !it.is_empty()).map(|it| &it[..]))?;
+        let read = read_up_to(&mut body, BODY_LIMIT, self.pipeline.stall).await;
+        linger(body, &head.headers);
+        let body = read?;
+        // The library parses on this thread, so large ones go one at a time.
+        let _turn = if body.len() > crate::operation::BODY_LIMIT {
+            Some(self.large_messages.lock().await)
+        } else {
+            None
+        };
+        // It would also take the last of two equal keys.
+        let check = || parse_body(Some(&body[..]).filter(|it| !it.is_empty())).map(drop);
+        self.pipeline.turns.aside_if_large(body.len(), check).await?;
         // The request that it stands for takes places of its own.
         drop(pass);
 

@@ -19,7 +19,7 @@ use docket_contracts::{Code, Error};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use hyper::http::request::Parts;
-use hyper::{Method, Request, StatusCode, Uri, header};
+use hyper::{HeaderMap, Method, Request, StatusCode, Uri, header};
 use percent_encoding::percent_decode_str;
 use tokio_util::task::TaskTracker;
 
@@ -46,6 +46,7 @@ pub struct Api {
     clients: follower::Clients,
     /// The requests that the leader has yet to answer.
     passed_on: TaskTracker,
+    large_messages: tokio::sync::Mutex<()>,
 }
 
 impl Api {
@@ -65,6 +66,7 @@ impl Api {
             openapi: OnceLock::new(),
             clients: Default::default(),
             passed_on: TaskTracker::new(),
+            large_messages: Default::default(),
         }
     }
 
@@ -122,11 +124,7 @@ impl Api {
             .pipeline
             .call(target, if is_for_the_audit { Share::TheAudit } else { share }, &head.headers, &mut body)
             .await;
-        if !body.is_end_stream() && !head.headers.contains_key(header::EXPECT) {
-            tokio::spawn(tokio::time::timeout(LINGER, async move {
-                while let Some(Ok(_)) = body.frame().await {}
-            }));
-        }
+        linger(body, &head.headers);
         self.observe(action, &answer, started.elapsed());
         response::of(answer, head.uri.path().starts_with("/repo/"), self.pipeline.store().manifest().epoch)
     }
@@ -195,5 +193,14 @@ impl Api {
             Err(code) => tracing::error!(correlation_id, action, status, code, micros, "failed"),
         }
         self.metrics.observe(action, status, took);
+    }
+}
+
+fn linger(mut body: impl Body<Data: Send, Error: Send> + Unpin + Send + 'static, headers: &HeaderMap) {
+    if !body.is_end_stream() && !headers.contains_key(header::EXPECT) {
+        tokio::spawn(tokio::time::timeout(
+            LINGER,
+            async move { while let Some(Ok(_)) = body.frame().await {} },
+        ));
     }
 }

@@ -1,6 +1,6 @@
 //! The certificate that the server ends TLS with.
 
-use std::fs::read_to_string;
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -35,7 +35,9 @@ impl Tls {
 fn read((certificate, key): &(PathBuf, PathBuf)) -> anyhow::Result<TlsAcceptor> {
     let cannot_use = |what, path: &PathBuf| format!("cannot use {} as a {what} in PEM", path.display());
     let text = |what, path| {
-        read_to_string(path).map(|it| it.replace('\u{feff}', "")).with_context(|| cannot_use(what, path))
+        fs::read(path)
+            .map(|it| String::from_utf8_lossy(&it).replace('\u{feff}', ""))
+            .with_context(|| cannot_use(what, path))
     };
     let chain = CertificateDer::pem_slice_iter(text("certificate", certificate)?.as_bytes())
         .collect::<Result<Vec<_>, _>>()

@@ -52,7 +52,7 @@ fn punctuation_and_vowel_marks_hide_no_word() {
         ("Ann's allergy:peanuts", "ann peanut allergies"),
         ("Bob's config.yaml has user_profile_id", "config profile config.yaml"),
         ("See https://github.com/acme/widget", "github widget"),
-        ("Writes C++", "c++"),
+        ("Writes soft\u{ad}ware in C++", "c++ software"),
         ("Reads C#", "C#"),
         ("مُحَمَّد שָׁלוֹם", "محمد שלום"),
         ("Loves 🍕❤️", "🍕"),

@@ -145,7 +145,7 @@ fn a_repo_command_runs_only_where_its_checkout_is() {
 #[ignore = "needs PostgreSQL"]
 fn a_database_that_has_lost_records_stops_the_nodes_that_had_them() {
     let database = Database::start();
-    let mut nodes = [(); 2].map(|()| Node::start(&database.url()));
+    let [mut nodes @ .., killed] = [(); 3].map(|()| Node::start(&database.url()));
     database.control("stop");
     database.run("cp", "-a data earlier");
     database.control("start");
@@ -153,6 +153,8 @@ fn a_database_that_has_lost_records_stops_the_nodes_that_had_them() {
     eventually("it was back", || (alice.post(&events("c1"), &message("lost")).status < 300).then_some(()));
     assert_eq!(alice.at(&nodes[1].server.url).stream("/hux/v1/stream").ids(1).len(), 1);
 
+    assert_eq!(alice.at(&killed.server.url).stream("/hux/v1/stream").ids(1).len(), 1);
+    killed.server.kill();
     nodes[1].server.signal(rustix::process::Signal::STOP);
     database.control("stop");
     database.run("rm", "-r data");
@@ -167,6 +169,7 @@ fn a_database_that_has_lost_records_stops_the_nodes_that_had_them() {
         );
     };
     assert_stops(&mut nodes[0], "ends at position");
+    assert_refused(&killed.site, &database.url(), "position");
 
     // The other wakes to a history that is as long as its own.
     let fresh = Node::start(&database.url());

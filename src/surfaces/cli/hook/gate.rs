@@ -87,7 +87,7 @@ pub async fn decide(session: &Session<'_>, wait: Duration) -> anyhow::Result<Ans
         };
         if !call.is_decided_by(&pending, gives_up_at).await? {
             return block(&format!(
-                "it needs a human's approval, and none came in {} seconds. Ask the user to run `docket approvals approve {pending}`, \
+                "as {capability} it needs a human's approval, and none came in {} seconds. Ask the user to run `docket approvals approve {pending}`, \
                  and then send the very same call again.",
                 wait.as_secs()
             ));
