@@ -19,15 +19,20 @@ const OUTCOMES = {
   ],
 };
 
-/** @param {Receipt} receipt */
-function drawReceipt({ outcome, requested_at, reason, side_effects }) {
+/** @param {Receipt} receipt @param {Run} run */
+function drawReceipt({ outcome, requested_at, reason, side_effects }, { status }) {
   const [tone, title, meaning] = OUTCOMES[outcome];
   const released = side_effects.map((it) => h("li", {}, h("code", {}, it.capability), " at ", clock(it.released_at)));
   return h(
     "div",
     { className: `notice ${tone}`, role: "status" },
     h("strong", {}, title),
-    h("p", {}, meaning),
+    h(
+      "p",
+      {},
+      meaning,
+      outcome === "failed_to_cancel" && status !== "stop_requested" && " The run itself says that it has ended.",
+    ),
     h("p", {}, "The stop was asked for ", ago(requested_at), reason ? `: ${reason}` : "."),
     released.length > 0 && [
       h("p", {}, "These external calls had gone through, and are not undone:"),
@@ -101,13 +106,14 @@ export async function run({ id, signal }) {
           ? now.status === "running"
           : meter in budget.limits || budget.spent[meter] > 0 || ["tool_calls", "tokens"].includes(meter);
       fill(state, status(now.status));
-      fill(receipt, stopped && drawReceipt(stopped));
+      fill(receipt, stopped && drawReceipt(stopped, now));
       fill(
         meters,
         bars(budget, matters, budget.unmetered),
         bars(budget.daily, (meter) => meter in budget.daily.limits, budget.unmetered, " today"),
       );
-      stopButton.hidden = now.status !== "running";
+      // That it has ended is only the agent's word, and leaves its gate open.
+      stopButton.hidden = stopped !== null;
     },
   );
   poll(signal, () => ["running", "stop_requested"].includes(now.status) && refresh());

@@ -25,7 +25,7 @@ pub fn cut(script: &str, start: usize) -> Option<Cut> {
 
     let (mut lines, mut text) = (after[opening.len()..].split('\n'), String::new());
     while let Some(mut line) = lines.next().map(String::from) {
-        while !is_quoted && line.replace("\\\\", "").ends_with('\\') {
+        while !is_quoted && ends_in_an_escape(&line) {
             line.pop();
             line += lines.next().unwrap_or_default();
         }
@@ -42,7 +42,7 @@ pub fn cut(script: &str, start: usize) -> Option<Cut> {
         text.extend([line, "\n"]);
     }
     let script = format!("{before}</dev/null{rest}\n{}", Vec::from_iter(lines).join("\n"));
-    Some(Cut { script, expanded: (!is_quoted).then(|| text.replace("\\\\", " ")) })
+    Some(Cut { script, expanded: (!is_quoted).then_some(text) })
 }
 
 /// With a quote or a bracket left open, the text would not begin on the next line.
@@ -52,4 +52,9 @@ fn is_closed(line: &str) -> bool {
         && count('(') == count(')')
         && count('{') == count('}')
         && count('`') % 2 == 0
+}
+
+/// Whether it ends in a backslash that is not itself escaped.
+pub fn ends_in_an_escape(text: &str) -> bool {
+    text.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
 }

@@ -22,6 +22,7 @@ pub enum Moment {
     AfterModel,
     SessionStart,
     SessionEnd,
+    SubagentEnd,
 }
 
 pub enum Answer {
@@ -49,7 +50,7 @@ impl Host {
                 ("PostToolUseFailure", AfterCall),
                 ("SessionStart", SessionStart),
                 ("SessionEnd", SessionEnd),
-                ("SubagentStop", SessionEnd),
+                ("SubagentStop", SubagentEnd),
             ],
             Self::Hermes => &[
                 ("pre_tool_call", BeforeCall),

@@ -187,7 +187,9 @@ impl Findings {
         let from_the_subcommand = places.last().map_or(&[][..], |start| &arguments[*start..]);
         match program {
             "git" => self.look_at_git(arguments),
-            "gh" | "glab" if subcommand == Some("api") && only_gets(arguments) => {}
+            "gh" | "glab" if subcommand == Some("api") => {
+                self.capabilities.extend((!only_gets(arguments)).then_some("remote"))
+            }
             "gh" | "glab"
                 if !operands(from_the_subcommand).take(2).any(|it| {
                     has("view list status diff checks search clone checkout watch download", it)

@@ -2,7 +2,7 @@
 
 use tree_sitter::{Node, Parser, Tree};
 
-use super::heredoc;
+use super::heredoc::{self, ends_in_an_escape};
 
 const MOST_BYTES: usize = 128 << 10;
 /// Each here-document, and each substitution in one, takes a pass of its own.
@@ -74,7 +74,7 @@ fn without_continuations(text: &str, tree: &Tree) -> Option<String> {
     let is_literal = |at: usize| {
         let around = tree.root_node().descendant_for_byte_range(at, at + 1);
         around.is_some_and(|it| matches!(it.kind(), "comment" | "raw_string"))
-            || text[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
+            || ends_in_an_escape(&text[..at])
     };
     let (mut joined, mut done) = (String::new(), 0);
     for (at, _) in text.match_indices("\\\n").filter(|(at, _)| !is_literal(*at)) {
@@ -85,7 +85,7 @@ fn without_continuations(text: &str, tree: &Tree) -> Option<String> {
 
 /// What the shell runs in order to expand a here-document's text, each as a script.
 fn substitutions(text: &str, read: &mut impl FnMut(&str) -> Option<Tree>) -> Option<Vec<String>> {
-    let is_live = |(at, _): &(usize, &str)| !text[..*at].ends_with('\\');
+    let is_live = |(at, _): &(usize, &str)| !ends_in_an_escape(&text[..*at]);
     text.match_indices('`').find(is_live).is_none().then_some(())?;
     let whole = |(at, _): (usize, &str)| {
         let rest = format!(": {}", &text[at..]);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Cursor, Read};
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
 use docket_log_format::export::{Filters, Header, Line};
@@ -97,7 +97,7 @@ impl Backup {
         let epoch = least.max(last.unwrap_or(0).saturating_add(1));
         let _may_be_read_only = write_durably(&path, format!("{epoch}\n").as_bytes());
         let _only_root_needs_to =
-            folder.backup_mark().metadata().and_then(|mark| chown(&path, Some(mark.uid()), None));
+            folder.backup_mark().metadata().and_then(|mark| lchown(&path, Some(mark.uid()), None));
         epoch
     }
 

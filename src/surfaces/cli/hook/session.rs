@@ -89,7 +89,7 @@ impl<'a> Session<'a> {
         let value =
             |names| self.payload.get(names).and_then(|json| json.typed::<Value>().ok()).unwrap_or_default();
         // Under `docket run`, the supervisor says when the run starts and ends.
-        let is_the_run = variable("DOCKET_RUN_ID").is_none() || self.parent.is_some();
+        let is_the_run = variable("DOCKET_RUN_ID").is_none();
         match self.payload.moment {
             Moment::AfterCall => {
                 let (tool, error) = (self.payload.tool()?, self.payload.get(&["error", "error_message"]));
@@ -126,6 +126,9 @@ impl<'a> Session<'a> {
             }
             Moment::SessionEnd if is_the_run => {
                 self.record(PostedKind::RunCompleted, "The session ended", json!({})).await
+            }
+            Moment::SubagentEnd if self.parent.is_some() => {
+                self.record(PostedKind::RunCompleted, "A subagent ended", json!({})).await
             }
             _ => Ok(()),
         }
