@@ -48,7 +48,7 @@ enum Part {
     Log,
     /// The work index and writebacks, beside Backlog.md and Git
     Repo,
-    /// A store as it grows tenfold, and every operation on it
+    /// A store of ten times the records, and every operation on it
     Scale,
     /// Single commands of other sizes and spreads, beside the peers
     Inputs,

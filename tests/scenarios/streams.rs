@@ -45,6 +45,24 @@ fn a_reader_that_pauses_gets_everything_later_and_holds_no_backlog() {
 }
 
 #[test]
+fn a_long_history_comes_whole_however_the_size_of_its_events_changes() {
+    let site = Site::new();
+    let server = site.serve();
+    let (alice, text) = (server.alice(), "x".repeat(200_000));
+    for _ in 0..2 {
+        alice.say_many("c1", 3000);
+        (0..20).for_each(|_| drop(alice.say("c1", &text)));
+    }
+    assert_eq!(alice.stream(&stream("c1")).ids(6040), (1..=6040).collect::<Vec<_>>());
+    site.docket("export --out log.jsonl").ok();
+    let export = std::fs::read_to_string(site.path("log.jsonl")).unwrap();
+    let positions =
+        export.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()?["position"].as_u64());
+    let positions: Vec<_> = positions.collect();
+    assert!(positions.len() > 6040 && positions.iter().copied().eq(1..=positions.len() as u64));
+}
+
+#[test]
 fn only_events_have_ids_and_any_text_round_trips() {
     let site = Site::new();
     let server = site.serve();
