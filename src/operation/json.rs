@@ -8,10 +8,14 @@ use jiter::JiterErrorType::JsonError;
 use jiter::JsonErrorType::{LoneLeadingSurrogateInHexEscape, UnexpectedEndOfHexEscape};
 use jiter::{Jiter, JiterError, Peek};
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 
 const MAX_DEPTH: usize = 64;
 /// A value takes some 30 times its two bytes in memory. Only an artifact's body has room for more than this.
 const MAX_VALUES: usize = 2 << 20;
+
+/// Most objects have few members, and working on those allocates nothing.
+type Few<T> = SmallVec<[T; 8]>;
 
 pub type Member<'a> = (Cow<'a, str>, Json<'a>);
 
@@ -130,7 +134,7 @@ impl<'a> Json<'a> {
             Self::String(value) => text(value, out),
             Self::Array(items) => write_each(*b"[]", items, out, |item, out| item.feed_digest(&[], out)),
             Self::Object(members) => {
-                let mut sorted: Vec<_> =
+                let mut sorted: Few<_> =
                     members.iter().filter(|(key, _)| !ignored.contains(&&**key)).collect();
                 sorted.sort_unstable_by_key(|(key, _)| key);
                 write_each(*b"{}", sorted, out, |(key, value), out| {
@@ -224,18 +228,19 @@ impl<'a> Parser<'a> {
 
     fn members(&mut self, depth_left: usize) -> Result<Vec<Member<'a>>, Flaw> {
         let (mut members, mut next) =
-            (Vec::new(), self.jiter.known_object()?.map(|key| within(self.text, key)));
+            (Few::new(), self.jiter.known_object()?.map(|key| within(self.text, key)));
         while let Some(key) = next {
             let peek = self.jiter.peek()?;
             members.push((key, self.value(peek, depth_left)?));
             next = self.jiter.next_key()?.map(|key| within(self.text, key));
         }
-        let mut keys: Vec<&str> = members.iter().map(|(key, _)| &**key).collect();
+        let mut keys: Few<&str> = members.iter().map(|(key, _)| &**key).collect();
         keys.sort_unstable();
-        match keys.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => Err(Flaw::Repeated(pair[0].to_owned())),
-            None => Ok(members),
+        if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(Flaw::Repeated(pair[0].to_owned()));
         }
+        drop(keys);
+        Ok(members.into_vec())
     }
 }
 

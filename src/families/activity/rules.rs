@@ -30,18 +30,18 @@ impl Draft {
         if event.summary.is_empty() {
             return Err(Code::Unprocessable.at("summary", "must not be empty"));
         }
-        let (kept, dropped): (Vec<_>, Vec<_>) = match json.take("detail") {
-            Json::Null => Default::default(),
-            Json::Object(members) => {
-                members.into_iter().partition(|(key, _)| event.kind.detail_keys().contains(&&**key))
-            }
+        let mut kept = match json.take("detail") {
+            Json::Null => Vec::new(),
+            Json::Object(members) => members,
             _ => return Err(Code::Unprocessable.at("detail", "must be an object")),
         };
+        let unknown = kept.extract_if(.., |(key, _)| !event.kind.detail_keys().contains(&&**key));
+        let dropped = unknown.map(|(key, _)| Json::String(key)).collect();
         let mut written = [
             Json::String(event.summary.as_str().into()),
             Json::Object(kept),
             evidence_json(event.evidence.as_deref())?,
-            Json::Array(dropped.into_iter().map(|(key, _)| Json::String(key)).collect()),
+            Json::Array(dropped),
         ];
         let scrubbed: u64 = written.iter_mut().map(scrub::value).sum();
         let [summary, detail, evidence, dropped] = written;
