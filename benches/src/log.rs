@@ -29,9 +29,8 @@ pub async fn measure(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
         .goal(20.0);
 
     let postgres = Postgres::start().await?;
-    let streamed = seconds("export --out /dev/null", "none").await?;
     let to_a_file = seconds("export --out log.jsonl", "log.jsonl").await?;
-    let [its_streamed, its_to_a_file] = copy_out(plan, &postgres, &docket).await?.map(Seconds);
+    let [streamed, its_streamed, its_to_a_file] = copy_out(plan, &postgres, &docket).await?.map(Seconds);
     scores.add("export", streamed, "PostgreSQL `COPY`", its_streamed).required(2.0).goal(5.0);
     scores.add("export into a durable file", to_a_file, "PostgreSQL `COPY` and an fsync", its_to_a_file);
     docket.command("export --out content.jsonl --content")?;
@@ -78,17 +77,20 @@ async fn timed_anew<T>(
     Ok(median_of(times))
 }
 
-/// The seconds that PostgreSQL takes to give an export's lines, each a row of its own: to nowhere, and into a durable file.
-async fn copy_out(plan: &Plan, postgres: &Postgres, docket: &Docket) -> anyhow::Result<[f64; 2]> {
+/// PostgreSQL gives an export's lines, each a row of its own. These are the seconds that Docket and it take to write them
+/// to nowhere, by turns, and those that it takes to write them into a durable file.
+async fn copy_out(plan: &Plan, postgres: &Postgres, docket: &Docket) -> anyhow::Result<[f64; 3]> {
     let (psql, copy) = (|statement| postgres.psql(statement, &docket.path("")), docket.path("log.copy"));
     psql("create table log (line text); alter table log alter line set storage plain")?;
     psql(r"\copy log from 'log.jsonl' (format csv, quote e'\x01', delimiter e'\x02')")?;
     postgres.rest(plan).await?;
     let write = || psql(r"\copy log to 'log.copy'").and_then(|_| Ok(fs::File::open(&copy)?.sync_all()?));
-    Ok([
-        median(plan.rounds, async |_| psql(r"\copy log to '/dev/null'")).await?,
-        timed_anew(plan, &copy, write).await?,
-    ])
+    let (mut ours, mut its) = (Vec::new(), Vec::new());
+    for _ in 0..plan.turns {
+        ours.push(median(1, async |_| docket.command("export --out /dev/null")).await?);
+        its.push(median(1, async |_| psql(r"\copy log to '/dev/null'")).await?);
+    }
+    Ok([median_of(ours), median_of(its), timed_anew(plan, &copy, write).await?])
 }
 
 /// Any request that fails, or an event that the stream lacks, fails the run.

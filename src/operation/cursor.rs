@@ -1,7 +1,5 @@
 //! A place in the log, or in a list of its positions, to read on from.
 
-use std::ops::Range;
-
 use docket_contracts::log::Family;
 use docket_contracts::page::Order;
 use docket_contracts::{Code, Error};
@@ -166,47 +164,29 @@ impl Cursor {
         (most, bytes): (usize, usize),
     ) -> Result<Vec<(u64, Entry)>, StoreError> {
         // One more than is wanted shows whether there is more.
-        let positions = self.upcoming(store, until, 0..most + 1)?;
-        let entries = match &positions[..positions.len().min(most)] {
-            [] => Vec::new(),
-            positions => store.read_up_to_damage(self.family(), positions, bytes).await?,
-        };
-        self.caught_up = entries.len() == positions.len();
-        self.pass(entries)
-    }
-
-    pub(super) fn family(&self) -> Option<Family> {
-        self.source.family
-    }
-
-    /// The positions, up to `until`, of the records that lie that far ahead.
-    pub(super) fn upcoming(
-        &self,
-        store: &Store,
-        until: u64,
-        ahead: Range<usize>,
-    ) -> Result<Vec<u64>, StoreError> {
-        let (near, far) = (ahead.start as u64, ahead.end as u64);
-        let wanted = match self.order {
-            Order::Ascending => self.index + near..self.index + far,
-            Order::Descending => self.index.saturating_sub(far)..self.index.saturating_sub(near),
+        let (count, goes_back) = (most as u64 + 1, self.order == Order::Descending);
+        let wanted = if goes_back {
+            self.index.saturating_sub(count)..self.index
+        } else {
+            self.index..self.index + count
         };
         let mut positions = match &self.source.list {
             Some(list) => store.peek(|views| list.slice(views, wanted))?,
             None => wanted.map(|index| index + 1).collect(),
         };
         positions.retain(|position| *position <= until);
-        if self.order == Order::Descending {
+        if goes_back {
             positions.reverse();
         }
-        Ok(positions)
-    }
+        let entries = match &positions[..positions.len().min(most)] {
+            [] => Vec::new(),
+            positions => store.read_up_to_damage(self.source.family, positions, bytes).await?,
+        };
+        self.caught_up = entries.len() == positions.len();
 
-    /// Moves past the very next records, and gives those that the filter lets through.
-    pub(super) fn pass(&mut self, entries: Vec<Entry>) -> Result<Vec<(u64, Entry)>, StoreError> {
         let mut found = Vec::with_capacity(entries.len());
         for entry in entries {
-            self.index = if self.order == Order::Descending { self.index - 1 } else { self.index + 1 };
+            self.index = if goes_back { self.index - 1 } else { self.index + 1 };
             self.passed = match self.source.numbering {
                 Numbering::Seq => self.index,
                 Numbering::SeqIn(_) => entry.record()?.seq,

@@ -1,10 +1,9 @@
 //! A cursor for a reader that takes its records over the network.
 //!
 //! What was read waits in memory until the reader takes it, which some never do. So steps are short, but for the few
-//! readers at a time that have a fast lane. Theirs are long, and the next ones are read on other threads meanwhile. A
-//! short step that comes to a large record needs room for it.
+//! readers at a time that have a fast lane. Theirs are long, and the next is read on another thread meanwhile. A short
+//! step that comes to a large record needs room for it.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use pollster::block_on;
@@ -13,16 +12,14 @@ use tokio::task::JoinHandle;
 
 use super::cursor::STEP_BYTES;
 use super::{Cursor, Services};
+use crate::store::StoreError;
 use crate::store::log::Entry;
-use crate::store::{Store, StoreError};
 
 pub const FAST_LANES: usize = 16;
 /// How large a step is before it needs room.
 const SMALL_STEP_BYTES: usize = 32 << 10;
 const SHORT_STEP: (usize, usize) = (64, 8 << 10);
-/// A long step is laid out for this many bytes, and is cut short at twice as many.
-const LONG_STEP_BYTES: usize = 3 * STEP_BYTES;
-const STEPS_AHEAD: usize = 2;
+const LONG_STEP: (usize, usize) = (2048, 6 * STEP_BYTES);
 
 type Found = Result<Vec<(u64, Entry)>, StoreError>;
 
@@ -38,17 +35,10 @@ impl Default for Rooms {
     }
 }
 
-/// A long step that is being read.
-struct Ahead {
-    records: usize,
-    read: JoinHandle<Result<Vec<Entry>, StoreError>>,
-}
-
 pub struct Pacer {
-    cursor: Cursor,
-    ahead: VecDeque<Ahead>,
-    /// How many records should fill a long step, going by the last one.
-    stride: usize,
+    /// None while it is reading ahead.
+    cursor: Option<Cursor>,
+    ahead: Option<JoinHandle<(Cursor, Found)>>,
     lane: Option<OwnedSemaphorePermit>,
     /// For the last step, which has been sent by the time that the next is asked for.
     room: Option<OwnedSemaphorePermit>,
@@ -57,14 +47,7 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new(cursor: Cursor) -> Self {
-        Self {
-            cursor,
-            ahead: VecDeque::new(),
-            stride: SHORT_STEP.0,
-            lane: None,
-            room: None,
-            is_caught_up: false,
-        }
+        Self { cursor: Some(cursor), ahead: None, lane: None, room: None, is_caught_up: false }
     }
 
     /// Whether all up to the last step's `until` has been given.
@@ -75,46 +58,34 @@ impl Pacer {
     /// As [`Cursor::step`]. Dropping the future loses nothing.
     pub async fn step(&mut self, services: &Services, until: u64) -> Found {
         self.room = None;
-        let is_long = !self.ahead.is_empty();
-        let found = if is_long { self.long_step().await? } else { self.short_step(services, until).await? };
+        let (found, is_current) = match &mut self.ahead {
+            Some(ahead) => {
+                let (cursor, found) = ahead.await.expect("reading does not panic");
+                (self.cursor, self.ahead) = (Some(cursor), None);
+                (found?, false)
+            }
+            None => (self.short_step(services, until).await?, true),
+        };
+        let is_behind = self.cursor.as_ref().is_some_and(|cursor| !cursor.is_caught_up());
         // What was read ahead went by an earlier `until`.
-        self.is_caught_up = !is_long && self.cursor.is_caught_up();
-        // A long step keeps its lane until it has been sent.
-        let lane = self.lane.take();
-        if !self.is_caught_up {
-            self.lane = lane.or_else(|| services.fast_lanes.clone().try_acquire_owned().ok());
-        }
-        while self.lane.is_some()
-            && self.ahead.len() < STEPS_AHEAD
-            && let Some(next) = self.read_ahead(&services.store, until)
-        {
-            self.ahead.push_back(next);
+        self.is_caught_up = is_current && !is_behind;
+        self.lane = match is_behind {
+            true => self.lane.take().or_else(|| services.fast_lanes.clone().try_acquire_owned().ok()),
+            // A long step keeps its lane until it has been sent.
+            false => self.lane.take().filter(|_| !is_current),
+        };
+        if let Some(mut cursor) = self.cursor.take_if(|_| is_behind && self.lane.is_some()) {
+            let store = services.store.clone();
+            self.ahead = Some(tokio::task::spawn_blocking(move || {
+                let found = block_on(cursor.step(&store, until, LONG_STEP));
+                (cursor, found)
+            }));
         }
         Ok(found)
     }
 
-    /// A failure is left for the short step that comes to it, since this one has records to give.
-    fn read_ahead(&self, store: &Arc<Store>, until: u64) -> Option<Ahead> {
-        let skipped = self.ahead.iter().map(|it| it.records).sum();
-        let positions = self.cursor.upcoming(store, until, skipped..skipped + self.stride).ok()?;
-        let (store, family, records) = (store.clone(), self.cursor.family(), positions.len());
-        let read = move || block_on(store.read_up_to_damage(family, &positions, 2 * LONG_STEP_BYTES));
-        (records > 0).then(|| Ahead { records, read: tokio::task::spawn_blocking(read) })
-    }
-
-    async fn long_step(&mut self) -> Found {
-        let entries = (&mut self.ahead[0].read).await.expect("reading does not panic");
-        // The steps after one that fell short would leave a gap.
-        if self.ahead.pop_front().map(|it| it.records) != entries.as_ref().ok().map(Vec::len) {
-            self.ahead.clear();
-        }
-        let entries = entries?;
-        self.stride = (LONG_STEP_BYTES * entries.len()).div_ceil(entries.iter().map(Entry::size).sum());
-        self.cursor.pass(entries).inspect_err(|_| self.ahead.clear())
-    }
-
     async fn short_step(&mut self, services: &Services, until: u64) -> Found {
-        let cursor = &mut self.cursor;
+        let cursor = self.cursor.as_mut().expect("it is not away");
         let room = &services.rooms.0[cursor.topic().one_of(ROOMS)];
         loop {
             let (place, found) = (cursor.place(), cursor.step(&services.store, until, SHORT_STEP).await?);
