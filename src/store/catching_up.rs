@@ -19,7 +19,8 @@ use super::log::Entry;
 use super::projector::{Projector, Source};
 use super::views::{Covered, Layers, Snapshot, ViewFile};
 
-const CHUNK_RECORDS: u64 = 2048;
+/// So few that they are still in the core's own cache when they are folded.
+const CHUNK_RECORDS: u64 = 512;
 const READ_BYTES: usize = 4 << 20;
 /// With more, they would only wait for the baton.
 const MOST_THREADS: usize = 4;
