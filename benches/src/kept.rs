@@ -1,5 +1,7 @@
 //! Memories, projects, artifacts and research beside the append, and as one owner's records grow.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -7,7 +9,7 @@ use tokio::task::JoinSet;
 use crate::Plan;
 use crate::docket::Docket;
 use crate::http::{Connection, Request};
-use crate::load::{self, CLIENTS, Client, System, median};
+use crate::load::{self, CLIENTS, Client, System, median, median_of};
 use crate::scores::Figure::PerSecond;
 use crate::scores::Scores;
 use crate::workload::{self, Command};
@@ -101,27 +103,30 @@ impl Client for Repeater {
     }
 }
 
+async fn rate(docket: &Docket, list: &'static str, step: Step, length: Duration) -> anyhow::Result<f64> {
+    let mut clients = Vec::new();
+    for client in 0..CLIENTS as u32 {
+        let mut caller = Caller::open(docket, client % workload::OWNERS).await?;
+        let path = format!("{list}/{}", caller.make(list).await?["id"].as_str().context("it has no id")?);
+        clients.push(Repeater { caller, list, step, path });
+    }
+    Ok(load::drive(clients, length).await?.0.rate)
+}
+
 pub async fn beside_the_append(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
-    let (mut docket, length, mut all) = (plan.docket()?, plan.round * 2 / 3, Vec::new());
-    let mut before = load::run(&mut docket, CLIENTS, length).await?.rate;
+    let (mut docket, length, mut all) = (plan.docket()?, plan.round / 3, Vec::new());
     println!(
         "| {CLIENTS} clients | append | create | × | update | × | read | × |\n|---|---|---|---|---|---|---|---|"
     );
     for list in LISTS {
-        let mut rates = Vec::new();
-        for step in [Step::Create, Step::Update, Step::Read] {
-            let mut clients = Vec::new();
-            for client in 0..CLIENTS as u32 {
-                let mut caller = Caller::open(&docket, client % workload::OWNERS).await?;
-                let path =
-                    format!("{list}/{}", caller.make(list).await?["id"].as_str().context("it has no id")?);
-                clients.push(Repeater { caller, list, step, path });
+        let mut rounds: [Vec<f64>; 4] = Default::default();
+        for _ in 0..plan.rounds {
+            rounds[0].push(load::run(&mut docket, CLIENTS, length).await?.rate);
+            for (step, rates) in [Step::Create, Step::Update, Step::Read].into_iter().zip(&mut rounds[1..]) {
+                rates.push(rate(&docket, list, step, length).await?);
             }
-            rates.push(load::drive(clients, length).await?.0.rate);
         }
-        // The store grows meanwhile, so the append is taken on both sides.
-        let after = load::run(&mut docket, CLIENTS, length).await?.rate;
-        let append = std::mem::replace(&mut before, after).midpoint(after);
+        let [append, rates @ ..] = rounds.map(median_of);
         let cells: String = rates.iter().map(|rate| format!(" {rate:.0} | {:.2} |", rate / append)).collect();
         println!("| {list} | {append:.0} |{cells}");
         all.push((list, append, rates));
