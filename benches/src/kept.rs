@@ -141,18 +141,19 @@ pub async fn beside_the_append(plan: &Plan, scores: &mut Scores) -> anyhow::Resu
     Ok(())
 }
 
-pub async fn as_records_grow(docket: Docket) -> anyhow::Result<()> {
+pub async fn as_records_grow(mut docket: Docket, plan: &Plan) -> anyhow::Result<()> {
     const SIZES: [usize; 2] = [1000, 100_000];
     let searches = [
-        "memory?topic=deploy",
+        "memory?topic=deploy&limit=10",
         "memory/retrieve?q=item77&limit=10",
         "memory/retrieve?q=retry+the+payment+item77&limit=10",
         "memory/retrieve?q=payment&limit=10",
         "memory/retrieve?q=retry+the+payment&limit=10",
+        "memory/retrieve?q=why+did+the+payment+for+order+item77+of+a+customer+fail+to+retry&limit=10",
     ];
     let mut rows: Vec<_> = LISTS.into_iter().chain(searches).map(|path| (path, String::new())).collect();
-    let mut once =
-        [("the first search, which makes the index", String::new()), ("erasing the owner", String::new())];
+    let mut once = ["the first search", "a search at the moment of a start", "erasing the owner"]
+        .map(|name| (name, String::new()));
     for (owner, size) in (0..).zip(SIZES) {
         let mut fillers = JoinSet::new();
         for _ in 0..50 {
@@ -166,16 +167,19 @@ pub async fn as_records_grow(docket: Docket) -> anyhow::Result<()> {
         }
         fillers.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
 
-        let mut caller = Caller::open(&docket, owner).await?;
-        let mut timed = async |method, path, turns| {
+        let timed = async |docket: &Docket, method, path, turns| {
+            let mut caller = Caller::open(docket, owner).await?;
             let seconds = median(turns, async |_| caller.call(method, path, "", 200).await.map(drop)).await?;
             anyhow::Ok(format!(" {:.1} |", seconds * 1e3))
         };
-        once[0].1 += &timed("GET", searches[1], 1).await?;
+        once[0].1 += &timed(&docket, "GET", searches[1], 1).await?;
+        docket.rest(plan).await?;
         for (path, cells) in &mut rows {
-            *cells += &timed("GET", path, 31).await?;
+            *cells += &timed(&docket, "GET", path, 31).await?;
         }
-        once[1].1 += &timed("POST", "privacy/erase", 1).await?;
+        docket.kill_and_start()?;
+        once[1].1 += &timed(&docket, "GET", searches[1], 1).await?;
+        once[2].1 += &timed(&docket, "POST", "privacy/erase", 1).await?;
     }
     println!("| ms, with this many of each kind | {} | {} |\n|---|---|---|", SIZES[0], SIZES[1]);
     rows.into_iter().chain(once).for_each(|(name, cells)| println!("| {name} |{cells}"));

@@ -99,7 +99,7 @@ pub async fn run_of(
 }
 
 /// Lets a system's background work end before the next is measured. Only Linux tells when it has.
-async fn until_quiet(look: Duration) {
+pub async fn until_quiet(look: Duration) {
     let busy = || {
         let counts = std::fs::read_to_string("/proc/stat").unwrap_or_default();
         let ticks = counts.split_whitespace().skip(1).take(3).filter_map(|ticks| ticks.parse::<u64>().ok());

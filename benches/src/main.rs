@@ -142,7 +142,7 @@ async fn measure(part: Part, plan: &Plan, scores: &mut Scores) -> anyhow::Result
         Part::Repo => repo::measure(plan, scores).await,
         Part::Scale => scale::measure(plan, scores).await,
         Part::Inputs => commands::by_input(plan).await,
-        Part::Growth => kept::as_records_grow(plan.docket()?).await,
+        Part::Growth => kept::as_records_grow(plan.docket()?, plan).await,
         Part::Agents => agents::measure(plan.docket()?, scores),
         Part::Uploads => uploads::measure(plan.docket()?).await,
     }

@@ -1,5 +1,6 @@
 //! A store beside one that has grown ten times as large.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,18 +13,25 @@ use crate::scores::Scores;
 use crate::{Plan, catalog, workload};
 
 const NODE_TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/node");
+const WORK: [&str; 4] = [
+    "commands",
+    "a page of 100 events from the disk",
+    "a page from the system's cache",
+    "a start after `kill -9`",
+];
+const PAGES: usize = 40;
 
 pub async fn measure(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
-    let (mut smaller, mut docket) = (plan.docket()?, plan.docket()?);
+    // Even a quick run's smaller store must have closed segments, as the larger has.
+    let settings = if plan.is_quick { "segment_bytes = 4000000" } else { "" };
+    let (mut smaller, mut docket) =
+        (Docket::start(&plan.binary, settings)?, Docket::start(&plan.binary, settings)?);
     let filling = docket.fill_to(10 * plan.records).await?;
     let peak = docket.server.peak_bytes()?;
     smaller.fill_to(plan.records).await?;
     let [small, large] = figures([&mut smaller, &mut docket], plan).await?;
     drop(smaller);
-    for (work, (large, small)) in ["commands", "a page of 100 events", "a start after `kill -9`"]
-        .iter()
-        .zip(large.into_iter().zip(small))
-    {
+    for (work, (large, small)) in WORK.iter().zip(large.into_iter().zip(small)) {
         scores
             .add(&format!("{work}, at ten times the records"), large, "the smaller store", small)
             .required(1.0 / 1.5)
@@ -60,14 +68,14 @@ pub async fn measure(plan: &Plan, scores: &mut Scores) -> anyhow::Result<()> {
 }
 
 /// The stores take turns, so that a change in the machine's pace falls on both.
-async fn figures(mut stores: [&mut Docket; 2], plan: &Plan) -> anyhow::Result<[[Figure; 3]; 2]> {
-    let mut samples: [[Vec<f64>; 3]; 2] = Default::default();
+async fn figures(mut stores: [&mut Docket; 2], plan: &Plan) -> anyhow::Result<[[Figure; 4]; 2]> {
+    let mut samples: [[Vec<f64>; 4]; 2] = Default::default();
     for docket in &stores {
         docket.rest(plan).await?;
     }
     for _ in 0..plan.turns {
-        for (docket, [_, pages, _]) in stores.iter_mut().zip(&mut samples) {
-            pages.push(page_seconds(docket).await?);
+        for (docket, [_, cold, cached, _]) in stores.iter_mut().zip(&mut samples) {
+            time_pages(docket, cold, cached).await?;
         }
     }
     for _ in 0..plan.rounds {
@@ -85,17 +93,41 @@ async fn figures(mut stores: [&mut Docket; 2], plan: &Plan) -> anyhow::Result<[[
     }
     Ok(samples
         .map(|it| it.map(median_of))
-        .map(|[rate, page, start]| [PerSecond(rate), Seconds(page), Seconds(start)]))
+        .map(|[rate, cold, cached, start]| [PerSecond(rate), Seconds(cold), Seconds(cached), Seconds(start)]))
 }
 
-/// The median of a hundred pages, from anywhere in any conversation.
-async fn page_seconds(docket: &mut Docket) -> anyhow::Result<f64> {
+/// Pages from anywhere in any conversation. What the system happens to have cached would decide their time, so it is
+/// made to have none of the log, and then all that they read.
+async fn time_pages(docket: &mut Docket, cold: &mut Vec<f64>, cached: &mut Vec<f64>) -> anyhow::Result<()> {
     let (mut connection, least_seq) = (docket.connect().await?, docket.count().await? / 1200);
-    let page = async |_| {
+    let pages = [(); PAGES].map(|()| {
         let workload::Command { subject, conversation, .. } = workload::Command::random();
         let after = rand::random_range(0..least_seq.saturating_sub(100).max(1));
-        let path = format!("/hux/v1/conversations/{conversation}/events?after_seq={after}");
-        connection.call(Request::get(&path, &subject), 200).await.map(drop)
+        (format!("/hux/v1/conversations/{conversation}/events?after_seq={after}"), subject)
+    });
+    let mut seconds = async |(path, subject): &(String, String)| {
+        median(1, async |_| connection.call(Request::get(path, subject), 200).await.map(drop)).await
     };
-    median(100, page).await
+    for page in &pages {
+        forget_cached(&docket.path("data/log"))?;
+        cold.push(seconds(page).await?);
+    }
+    for page in &pages {
+        seconds(page).await?;
+    }
+    // By now Docket's own cache has long lost the first.
+    for page in &pages {
+        cached.push(seconds(page).await?);
+    }
+    Ok(())
+}
+
+/// Only Linux can be told to.
+fn forget_cached(folder: &Path) -> anyhow::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let _file = std::fs::File::open(entry?.path())?;
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&_file, 0, None, rustix::fs::Advice::DontNeed)?;
+    }
+    Ok(())
 }
