@@ -89,7 +89,13 @@ impl Memory {
     }
 
     pub fn is_retrievable(&self, now: Time) -> bool {
-        self.status == MemoryStatus::Active && self.retrievable && !self.is_due(now)
+        self.retrievable_until() > Some(now)
+    }
+
+    /// When a search will no longer give it; none if it does not now.
+    pub fn retrievable_until(&self) -> Option<Time> {
+        let is_offered = self.status == MemoryStatus::Active && self.retrievable;
+        is_offered.then(|| self.ttl.expires_at.unwrap_or(Time { millis: i64::MAX }))
     }
 }
 

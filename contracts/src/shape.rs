@@ -11,13 +11,13 @@ macro_rules! checked_string {
     ($(#[doc = $doc:literal])* $name:ident, $pattern:literal, $rule:literal, $passes:expr) => {
         $(#[doc = $doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-        #[serde(try_from = "String")]
-        pub struct $name(String);
+        #[serde(try_from = "smol_str::SmolStr")]
+        pub struct $name(smol_str::SmolStr);
 
-        impl TryFrom<String> for $name {
+        impl TryFrom<smol_str::SmolStr> for $name {
             type Error = &'static str;
 
-            fn try_from(text: String) -> Result<Self, Self::Error> {
+            fn try_from(text: smol_str::SmolStr) -> Result<Self, Self::Error> {
                 let passes: fn(&str) -> bool = $passes;
                 if passes(&text) { Ok(Self(text)) } else { Err(concat!("must be ", $rule)) }
             }
@@ -27,7 +27,7 @@ macro_rules! checked_string {
             type Err = &'static str;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                text.to_owned().try_into()
+                smol_str::SmolStr::new(text).try_into()
             }
         }
 
@@ -115,7 +115,7 @@ checked_string! {
     /// The id of a conversation, run or record.
     Id, "^[A-Za-z0-9_.:-]{1,128}$", "1 to 128 of the characters A-Z a-z 0-9 _ . : -",
     |text| (1..=128).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b':' | b'-'))
+        && text.bytes().fold(true, |all, byte| all & (byte.is_ascii_alphanumeric() | matches!(byte, b'_' | b'.' | b':' | b'-')))
 }
 
 /// A moment. It is written in RFC 3339, in UTC and to the millisecond, so that times sort as text.

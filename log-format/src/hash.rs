@@ -23,6 +23,12 @@ impl Hash {
         parts.iter().for_each(|part| hasher.update(part));
         Self(hasher.finalize().into())
     }
+
+    pub(crate) fn base64(&self) -> [u8; 44] {
+        let mut text = [0; 44];
+        BASE64_STANDARD.encode_slice(self.0, &mut text).expect("it has room");
+        text
+    }
 }
 
 impl fmt::Display for Hash {
@@ -50,9 +56,7 @@ impl FromStr for Hash {
 
 impl Serialize for Hash {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut text = [0; 44];
-        BASE64_STANDARD.encode_slice(self.0, &mut text).expect("it has room");
-        serializer.serialize_str(str::from_utf8(&text).expect("base64 is ASCII"))
+        serializer.serialize_str(str::from_utf8(&self.base64()).expect("base64 is ASCII"))
     }
 }
 

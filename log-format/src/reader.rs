@@ -5,12 +5,13 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use serde::Deserialize;
+use simdutf8::basic::from_utf8;
 
 use crate::record::{Place, Raw};
 use crate::{ContentRef, Record};
 
 pub(crate) fn raw(line: &[u8]) -> serde_json::Result<Record<'_>> {
-    let line = str::from_utf8(line).map_err(serde::de::Error::custom)?;
+    let line = from_utf8(line).map_err(serde::de::Error::custom)?;
     Members(line).record(Some, Members::raw).map_or_else(|| serde_json::from_str(line), Ok)
 }
 
@@ -31,7 +32,7 @@ impl<'a, Identity: Deserialize<'a> + Clone> Reader<'a, Identity> {
         &mut self,
         line: &'a [u8],
     ) -> serde_json::Result<Record<'a, Data, Identity>> {
-        let line = str::from_utf8(line).map_err(serde::de::Error::custom)?;
+        let line = from_utf8(line).map_err(serde::de::Error::custom)?;
         Members(line)
             .record(|raw| self.identity(raw), Members::value)
             .map_or_else(|| serde_json::from_str(line), Ok)
@@ -48,7 +49,7 @@ impl<'a, Identity: Deserialize<'a> + Clone> Reader<'a, Identity> {
 /// From the start of a line alone.
 pub(crate) fn place(line: &[u8]) -> Option<Place<'_>> {
     const ENOUGH: usize = 160;
-    Members(str::from_utf8(line.get(..ENOUGH).filter(|_| line.ends_with(b"}"))?).ok()?).place()
+    Members(from_utf8(line.get(..ENOUGH).filter(|_| line.ends_with(b"}"))?).ok()?).place()
 }
 
 /// What is left of a line. `before` is always the text that must come next.

@@ -62,24 +62,46 @@ impl<Data: Serialize> Record<'_, Data> {
             out.extend_from_slice(before.as_bytes());
             serde_json::to_writer(out, value).expect("a record has only string keys");
         }
+        let text = |before: &str, text: &str, out: &mut Vec<u8>| {
+            out.extend_from_slice(before.as_bytes());
+            write_string(text, out);
+        };
         member(r#"{"position":"#, &self.position, out);
-        member(r#","family":"#, &self.family, out);
+        text(r#","family":"#, &self.family, out);
         member(r#","seq":"#, &self.seq, out);
-        member(r#","type":"#, &self.kind, out);
-        member(r#","at":"#, &self.at, out);
-        member(r#","correlation_id":"#, &self.correlation_id, out);
+        text(r#","type":"#, &self.kind, out);
+        text(r#","at":"#, &self.at, out);
+        text(r#","correlation_id":"#, &self.correlation_id, out);
         let identity = self.identity.map_or(["", ""], |it| [r#","identity":"#, it.0]);
         [[r#","actor":"#, self.actor.0], identity]
             .as_flattened()
             .iter()
             .for_each(|it| out.extend_from_slice(it.as_bytes()));
         member(r#","data":"#, &self.data, out);
-        self.content.iter().for_each(|content| member(r#","content":"#, content, out));
+        if let Some(ContentRef { key, commitment }) = &self.content {
+            member(r#","content":{"key":"#, key, out);
+            out.extend_from_slice(br#","commitment":""#);
+            out.extend_from_slice(&commitment.base64());
+            out.extend_from_slice(br#""}"#);
+        }
         if !self.erases.is_empty() {
             member(r#","erases":"#, &self.erases, out);
         }
         out.push(b'}');
     }
+}
+
+/// Appends a text as JSON.
+#[inline]
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    // With no early way out, this is vectorised.
+    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return serde_json::to_writer(out, text).expect("a vector takes any write");
+    }
+    out.reserve(text.len() + 2);
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
 }
 
 /// The members that give a record its place.

@@ -1,6 +1,7 @@
 //! The fold: one record in, the views and the head moved on by one.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::rc::Rc;
 
 use docket_contracts::Time;
@@ -19,19 +20,30 @@ pub trait Event: Serialize {
     const TYPE: &str;
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError>;
+
+    /// Whether projecting the next, under a stamp that spans both, does all that projecting each would.
+    fn is_covered_by(&self, _next: &Self) -> bool {
+        false
+    }
 }
 
 /// What a projector may know of a record besides its data.
 pub struct Stamp<'a> {
     pub position: u64,
+    /// How many of the records just before this one it covers.
+    pub covered: u64,
     pub at: Time,
     pub identity: Option<&'a Identity>,
     pub content_key: Option<u64>,
-    /// Of its line and its sealed content.
+    /// Of the lines and the sealed content.
     pub bytes: usize,
 }
 
 impl Stamp<'_> {
+    pub(crate) fn positions(&self) -> Range<u64> {
+        self.position - self.covered..self.position + 1
+    }
+
     pub(crate) fn owner(&self) -> Result<&Identity, ViewError> {
         self.identity.ok_or_else(|| ViewError::Unusable("the record has no identity".into()))
     }
@@ -74,7 +86,7 @@ impl Head {
     }
 }
 
-/// Folds in a record that is being written.
+/// Folds in a record that is being written, with those that it covers.
 pub fn apply<E: Event>(
     record: &Record<&E>,
     stamp: &Stamp,
@@ -144,7 +156,8 @@ pub(crate) fn parse_as<'a, Data: Deserialize<'a> + 'a>(
             return Err(ReplayError::OutOfOrder);
         }
         let content_key = content.map(|content| content.key);
-        let stamp = Stamp { position: *position, at, identity: identity.as_deref(), content_key, bytes };
+        let stamp =
+            Stamp { position: *position, covered: 0, at, identity: identity.as_deref(), content_key, bytes };
         head.advance(family, *seq, &stamp);
         index::project((&record.family, &record.correlation_id), &record.erases, &stamp, views)?;
         match project {

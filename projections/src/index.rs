@@ -44,10 +44,10 @@ pub(crate) fn project(
     stamp: &Stamp,
     views: &mut dyn ViewsMut,
 ) -> Result<(), ViewError> {
-    by_family(family).push(views, stamp.position)?;
-    by_correlation(correlation_id).push(views, stamp.position)?;
+    by_family(family).extend(views, stamp.positions())?;
+    by_correlation(correlation_id).extend(views, stamp.positions())?;
     if let Some(identity) = stamp.identity {
-        by_tenant(&identity.tenant_slot).push(views, stamp.position)?;
+        by_tenant(&identity.tenant_slot).extend(views, stamp.positions())?;
     }
     erases.iter().try_for_each(|key| erasure(*key).put(views, &stamp.position))
 }

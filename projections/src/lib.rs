@@ -16,4 +16,4 @@ pub use fold::{Event, Head, Parser, ReplayError, Stamp, Step, apply};
 pub use snapshot::{Latest, Snapshot};
 
 /// Raise this with any change to what the views hold. Views of another version are rebuilt.
-pub const VERSION: u64 = 10;
+pub const VERSION: u64 = 11;

@@ -1,6 +1,7 @@
 //! What the server does by itself, between requests.
 
 pub mod repo;
+mod warming;
 
 use std::time::Duration;
 
@@ -21,8 +22,6 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
         for tick in 1.. {
             tokio::time::sleep(TICK).await;
             if pipeline.store().term().is_none() {
-                // Only a leader searches, and no erasure would reach an index that was left.
-                pipeline.services.search.clear();
                 continue;
             }
             if tick % TICKS_PER_TALLY == 0 {
@@ -35,6 +34,7 @@ pub async fn run_until(pipeline: &Pipeline, done: impl Future<Output = ()>) {
     };
     tokio::select! {
         () = ticking => {}
+        () = warming::run(&pipeline.services) => {}
         () = repo::run_until(&pipeline.services, true, done) => {}
     }
     pipeline.record_tally();

@@ -17,7 +17,7 @@ pub struct OutOfRange;
 pub fn argument_hash(tool: &str, arguments: &Json) -> Result<ArgumentHash, OutOfRange> {
     let call =
         canonical(&Json::object([("arguments", arguments.clone()), ("tool", Json::String(tool.into()))]))?;
-    Ok(content_hash(&call).try_into().expect("it is such a hash"))
+    Ok(content_hash(&call).parse().expect("it is such a hash"))
 }
 
 /// A hash as both contracts write it.

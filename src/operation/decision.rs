@@ -109,6 +109,11 @@ impl<'a, 'state> Decision<'a, 'state> {
         Ok(*self.content_key.insert(self.transaction.content_key(in_use)?))
     }
 
+    /// Goes back to a key from [`Decision::content_key`], after a recall has brought up an older one.
+    pub fn holds_content_under(&mut self, key: u64) {
+        self.content_key = Some(key);
+    }
+
     /// Appends a record in the caller's name, and gives its position.
     pub fn append(&mut self, event: &impl Event, extras: Extras) -> Result<u64, Error> {
         Ok(self.transaction.append(&self.caller.author, event, extras)?)

@@ -1,21 +1,26 @@
 //! JSON as it was sent. `serde_json::Value` would round large numbers and drop a repeated key.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
+use docket_log_format::record::write_string;
 use jiter::JiterErrorType::JsonError;
 use jiter::JsonErrorType::{LoneLeadingSurrogateInHexEscape, UnexpectedEndOfHexEscape};
 use jiter::{Jiter, JiterError, Peek};
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 const MAX_DEPTH: usize = 64;
 /// A value takes some 30 times its two bytes in memory. Only an artifact's body has room for more than this.
 const MAX_VALUES: usize = 2 << 20;
 
-/// Most objects have few members, and working on those allocates nothing.
-type Few<T> = SmallVec<[T; 8]>;
+const HASHED_AT_ONCE: usize = 4 << 10;
+const MANY_VALUES: usize = 1 << 16;
+/// Most objects have no more members than this.
+const FEW: usize = 6;
 
 pub type Member<'a> = (Cow<'a, str>, Json<'a>);
 
@@ -97,7 +102,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn typed<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        super::typed::body(str::from_utf8(&self.to_bytes()).expect("JSON is UTF-8"))
+        super::typed::body(self)
     }
 
     /// Appends it as one line.
@@ -118,13 +123,16 @@ impl<'a> Json<'a> {
 
     /// A hash that key order, white space, escapes and the `ignored` top-level members do not change.
     pub fn digest(&self, ignored: &[&str]) -> Hash {
-        let mut bytes = Vec::with_capacity(1024);
-        self.feed_digest(ignored, &mut bytes);
-        Hash::of(&[&bytes])
+        let (mut hasher, mut bytes) = (Sha256::new(), Vec::with_capacity(HASHED_AT_ONCE / 4));
+        self.feed_digest(ignored, &mut hasher, &mut bytes);
+        Hash(hasher.chain_update(bytes).finalize().into())
     }
 
     // Stored fingerprints rest on these bytes, so they must never change. 255 is in no UTF-8 text.
-    fn feed_digest(&self, ignored: &[&str], out: &mut Vec<u8>) {
+    fn feed_digest(&self, ignored: &[&str], hasher: &mut Sha256, out: &mut Vec<u8>) {
+        if out.len() >= HASHED_AT_ONCE {
+            hasher.update(out.drain(..));
+        }
         let text = |text: &str, out: &mut Vec<u8>| {
             out.push(b'"');
             out.extend_from_slice(text.as_bytes());
@@ -132,14 +140,16 @@ impl<'a> Json<'a> {
         };
         match self {
             Self::String(value) => text(value, out),
-            Self::Array(items) => write_each(*b"[]", items, out, |item, out| item.feed_digest(&[], out)),
+            Self::Array(items) => {
+                write_each(*b"[]", items, out, |item, out| item.feed_digest(&[], hasher, out))
+            }
             Self::Object(members) => {
-                let mut sorted: Few<_> =
+                let mut sorted: SmallVec<[_; 2 * FEW]> =
                     members.iter().filter(|(key, _)| !ignored.contains(&&**key)).collect();
                 sorted.sort_unstable_by_key(|(key, _)| key);
                 write_each(*b"{}", sorted, out, |(key, value), out| {
                     text(key, out);
-                    value.feed_digest(&[], out);
+                    value.feed_digest(&[], hasher, out);
                 });
             }
             scalar => scalar.write(out),
@@ -147,20 +157,11 @@ impl<'a> Json<'a> {
     }
 }
 
-pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    // With no early way out, this is vectorised.
-    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        return serde_json::to_writer(out, text).expect("a vector takes any write");
-    }
-    out.reserve(text.len() + 2);
-    [b"\"", text.as_bytes(), b"\""].iter().for_each(|part| out.extend_from_slice(part));
-}
-
 fn write_each<T>(
     [open, close]: [u8; 2],
     items: impl IntoIterator<Item = T>,
     out: &mut Vec<u8>,
-    write: impl Fn(T, &mut Vec<u8>),
+    mut write: impl FnMut(T, &mut Vec<u8>),
 ) {
     out.push(open);
     for (index, item) in items.into_iter().enumerate() {
@@ -205,7 +206,7 @@ impl<'a> Parser<'a> {
             _ if self.values > MAX_VALUES => return Err(Flaw::TooMany),
             Peek::Null => self.jiter.known_null().map(|()| Json::Null)?,
             Peek::True | Peek::False => Json::Bool(self.jiter.known_bool(peek)?),
-            Peek::String => Json::String(within(self.text, self.jiter.known_str()?)),
+            Peek::String => Json::String(self.string()?),
             Peek::Array | Peek::Object if depth_left == 0 => return Err(Flaw::TooDeep),
             Peek::Array => Json::Array(self.items(depth_left - 1)?),
             Peek::Object => Json::Object(self.members(depth_left - 1)?),
@@ -214,6 +215,17 @@ impl<'a> Parser<'a> {
                 self.jiter.known_skip(peek)?;
                 Json::Number(self.text[start..self.jiter.current_index()].into())
             }
+        })
+    }
+
+    /// The text is known to be UTF-8, so only a string with escapes is decoded and checked again.
+    fn string(&mut self) -> Result<Cow<'a, str>, Flaw> {
+        let start = self.jiter.current_index();
+        let has_escapes = memchr::memchr(b'\\', self.jiter.known_bytes()?).is_some();
+        let quoted = &self.text[start..self.jiter.current_index()];
+        Ok(match has_escapes {
+            true => Jiter::new(quoted.as_bytes()).next_str()?.to_owned().into(),
+            false => quoted[1..quoted.len() - 1].into(),
         })
     }
 
@@ -228,20 +240,31 @@ impl<'a> Parser<'a> {
 
     fn members(&mut self, depth_left: usize) -> Result<Vec<Member<'a>>, Flaw> {
         let (mut members, mut next) =
-            (Few::new(), self.jiter.known_object()?.map(|key| within(self.text, key)));
+            (Vec::with_capacity(FEW), self.jiter.known_object()?.map(|key| within(self.text, key)));
         while let Some(key) = next {
             let peek = self.jiter.peek()?;
             members.push((key, self.value(peek, depth_left)?));
             next = self.jiter.next_key()?.map(|key| within(self.text, key));
         }
-        let mut keys: Few<&str> = members.iter().map(|(key, _)| &**key).collect();
-        keys.sort_unstable();
-        if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Flaw::Repeated(pair[0].to_owned()));
+        // A body of many small objects would otherwise take several times the memory.
+        if self.values > MANY_VALUES {
+            members.shrink_to_fit();
         }
-        drop(keys);
-        Ok(members.into_vec())
+        match repeated(&members) {
+            Some(key) => Err(Flaw::Repeated(key.to_owned())),
+            None => Ok(members),
+        }
     }
+}
+
+fn repeated<'a>(members: &'a [Member]) -> Option<&'a str> {
+    let mut keys = members.iter().map(|(key, _)| &**key);
+    if members.len() <= 2 * FEW {
+        return std::iter::from_fn(|| Some((keys.next()?, keys.clone())))
+            .find_map(|(key, mut later)| later.find(|it| *it == key));
+    }
+    let mut seen = HashSet::with_capacity(members.len());
+    keys.find(|key| !seen.insert(*key))
 }
 
 /// Borrows `part` from `text` if that is where it lies, as a string without escapes does.

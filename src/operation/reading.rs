@@ -169,14 +169,20 @@ impl Reading {
     }
 
     /// A page of snapshots, from the cursor and the position of each.
-    pub async fn snapshots<T>(&self, mut page: Page<(String, u64)>) -> Result<Rendered<Page<T>>, Error> {
-        let (mut list, mut left) = (Items::with_capacity(0), page.items.into_iter());
-        while let Some((cursor, position)) = left.next() {
-            Render::Snapshot.write(self.store(), &self.entry(position).await?, list.next()).await?;
-            if list.0.len() >= PAGE_BYTES && left.len() > 0 {
-                page.next = Some(cursor);
-                break;
-            }
+    pub async fn snapshots<T>(
+        &self,
+        family: Family,
+        mut page: Page<(String, u64)>,
+    ) -> Result<Rendered<Page<T>>, Error> {
+        let positions: Vec<u64> = page.items.iter().map(|(_, position)| *position).collect();
+        let entries = self.services.store.read_page(family, &positions, PAGE_BYTES).await?;
+        let (mut list, mut count) = (Items::with_capacity(entries.iter().map(Entry::size).sum()), 0);
+        while count < entries.len() && list.0.len() < PAGE_BYTES {
+            Render::Snapshot.write(self.store(), &entries[count], list.next()).await?;
+            count += 1;
+        }
+        if count < positions.len() {
+            page.next = Some(page.items.swap_remove(count - 1).0);
         }
         Ok(list.close(json!({"next": page.next, "position": page.position})))
     }

@@ -21,14 +21,16 @@ impl Render {
         if let Self::With(write) = self {
             return write(store, entry, out);
         }
-        let Snapshot { state, content_at } = snapshot::<&RawValue>(entry)?;
+        let record = entry.record()?;
+        let Snapshot::<&RawValue> { state, content_at } = entry.parse(record.data.get())?;
         out.extend_from_slice(state.get().strip_suffix('}').unwrap_or_default().as_bytes());
-        let earlier = match content_at {
-            Some(position) => store.read(None, &[position], usize::MAX).await?.pop(),
-            None => None,
-        };
-        let holder = earlier.as_ref().unwrap_or(entry);
-        splice_content(store, holder, &holder.record()?, out)?;
+        match content_at {
+            Some(position) => {
+                let holder = &store.read(record.family.parse().ok(), &[position], usize::MAX).await?[0];
+                splice_content(store, holder, &holder.record()?, out)?;
+            }
+            None => splice_content(store, entry, &record, out)?,
+        }
         out.push(b'}');
         Ok(())
     }
@@ -55,10 +57,16 @@ pub fn splice_content(
     record: &docket_log_format::Record,
     out: &mut Vec<u8>,
 ) -> Result<(), StoreError> {
-    match record.content.map(|content| store.content(entry, &content)).transpose()? {
-        Some(Ok(content)) => splice(content.bytes(), out),
-        Some(Err(_erased_at)) => splice(br#"{"erased":true}"#, out),
-        None => {}
+    let (Some(content), start) = (&record.content, out.len()) else { return Ok(()) };
+    if !store.write_content(entry, content, out)? {
+        out.extend_from_slice(br#"{"erased":true}"#);
+    }
+    match &mut out[start..] {
+        [open @ b'{', _, .., b'}'] => {
+            *open = b',';
+            out.pop();
+        }
+        _ => out.truncate(start),
     }
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! Gives a body or a query its type, and names the field that does not fit.
 
 use docket_contracts::{Code, Error};
-use serde::de::DeserializeOwned;
+use serde::de::value::{MapDeserializer, SeqDeserializer, StrDeserializer};
+use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
+
+use super::json::Json;
 
 /// An error quotes at most this much of what was sent.
 const MOST_QUOTED: usize = 400;
@@ -20,15 +23,72 @@ pub fn query<T: DeserializeOwned>(pairs: &str) -> Result<T, Error> {
     })
 }
 
-pub fn body<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+pub fn body<T: DeserializeOwned>(json: &Json) -> Result<T, Error> {
     // Tracking the path costs time, so only a body that has failed pays for it.
-    serde_json::from_str(text).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
+    T::deserialize(json).or_else(|_| {
+        serde_path_to_error::deserialize(json).map_err(|error| {
             let message = error.inner().to_string();
             let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
             field_error(Code::Unprocessable, error.path(), problem)
         })
     })
+}
+
+impl<'de> Deserializer<'de> for &'de Json<'_> {
+    type Error = serde_json::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        match self {
+            Json::Null => visitor.visit_unit(),
+            Json::Bool(value) => visitor.visit_bool(*value),
+            Json::Number(digits) => serde_json::Deserializer::from_str(digits).deserialize_any(visitor),
+            Json::String(text) => visitor.visit_borrowed_str(text),
+            Json::Array(items) => SeqDeserializer::new(items.iter()).deserialize_any(visitor),
+            Json::Object(members) => MapDeserializer::new(members.iter().map(|(key, value)| (&**key, value)))
+                .deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        if matches!(self, Json::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        match self {
+            Json::String(text) => visitor.visit_enum(StrDeserializer::new(text)),
+            _ => Err(serde::de::Error::custom(format_args!("must be one of {}", variants.join(", ")))),
+        }
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        visitor.visit_unit()
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple
+        tuple_struct map struct identifier
+    }
+}
+
+impl<'de> IntoDeserializer<'de, serde_json::Error> for &'de Json<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
 }
 
 /// Names the field. For one that is absent or doubled, serde has the name in its message only.

@@ -13,6 +13,8 @@ use crate::operation::{BODY_LIMIT, Descriptor, Method};
 
 /// A body over this size waits for a turn before it is read, and so takes no more places than one of this size.
 pub(super) const LARGE_BYTES: usize = 4 << 20;
+/// Work on a body up to this size takes under a millisecond, and handing it over would add a quarter to that.
+const QUICK_BYTES: usize = 128 << 10;
 
 pub trait Incoming: Body<Error: std::error::Error> + Unpin {}
 
@@ -43,7 +45,7 @@ impl Turns {
 
     /// Work on a large body waits for a core, and hands the thread's other requests to another thread first.
     pub async fn aside_if_large<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
-        if bytes <= 32 << 10 || Handle::current().runtime_flavor() != RuntimeFlavor::MultiThread {
+        if bytes <= QUICK_BYTES || Handle::current().runtime_flavor() != RuntimeFlavor::MultiThread {
             return work();
         }
         let _core = self.cores.acquire().await;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::identify::check_live;
 use super::request::{Marks, Request};
 use super::{Pipeline, Share, Status, Success, audit};
-use crate::operation::{Conduct, Decision, Input, Media, Operation, Reading, Reply, Ticket, Typed, typed};
+use crate::operation::{Conduct, Decision, Input, Media, Operation, Reading, Reply, Ticket, Typed};
 
 pub(super) type Execute = for<'a> fn(&'a Pipeline, Request<'a>) -> BoxFuture<'a, Result<Success, Stop>>;
 
@@ -56,12 +56,12 @@ async fn execute<Op: Operation>(
     request: Request<'_>,
     decide: Decide<Op>,
 ) -> Result<Success, Stop> {
-    let Request { target, share, caller, text, json, marks } = request;
+    let Request { target, share, caller, bytes, json, marks } = request;
     let Marks { ticket, idempotency_key, respond_async, if_match, last_event_id } = marks;
     let mut operation = pipeline
         .turns
-        .aside_if_large(text.len(), || {
-            let (params, body) = (target.params()?, typed::body(text)?);
+        .aside_if_large(bytes, || {
+            let (params, body) = (target.params()?, json.typed()?);
             Op::validate(Input { caller, params, body, json, last_event_id, idempotency_key, respond_async })
         })
         .await?;

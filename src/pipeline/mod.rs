@@ -235,20 +235,21 @@ impl Pipeline {
         caller: &mut Caller,
     ) -> Result<Success, Stop> {
         let descriptor = &target.entry.descriptor;
-        let (bytes, _turns) = body::read(body, descriptor, self.stall, &self.turns).await?;
-        let (text, json, marks) = self
+        let (body, _turns) = body::read(body, descriptor, self.stall, &self.turns).await?;
+        let bytes = body.as_ref().map_or(0, |it| it.len());
+        let (json, marks) = self
             .turns
-            .aside_if_large(bytes.as_ref().map_or(0, |it| it.len()), || {
-                let (text, json) = request::parse_body(bytes.as_deref())?;
+            .aside_if_large(bytes, || {
+                let json = request::parse_body(body.as_deref())?;
                 if let Some(id) = request::token_in(request::marked(descriptor, &json), "correlation_id")?
                     .filter(|_| !caller.correlated_by_header)
                 {
                     caller.author.correlate(&id);
                 }
-                Marks::read(target, headers, &json, caller).map(|marks| (text, json, marks))
+                Marks::read(target, headers, &json, caller).map(|marks| (json, marks))
             })
             .await?;
-        (target.entry.execute)(self, Request { target, share, caller, text, json, marks }).await
+        (target.entry.execute)(self, Request { target, share, caller, bytes, json, marks }).await
     }
 }
 

@@ -63,7 +63,8 @@ pub(super) struct Request<'a> {
     pub target: &'a Target<'a>,
     pub share: Share,
     pub caller: &'a Caller,
-    pub text: &'a str,
+    /// The size of the body.
+    pub bytes: usize,
     pub json: Json<'a>,
     pub marks: Marks,
 }
@@ -161,14 +162,14 @@ pub(super) fn token_in(body: &Json, field: &str) -> Result<Option<Token>, Error>
     }
 }
 
-/// The body as text and as JSON; null if the operation takes none.
-pub fn parse_body(bytes: Option<&[u8]>) -> Result<(&str, Json<'_>), Error> {
-    let Some(bytes) = bytes else { return Ok(("null", Json::Null)) };
+/// Null if the operation takes none.
+pub fn parse_body(bytes: Option<&[u8]>) -> Result<Json<'_>, Error> {
+    let Some(bytes) = bytes else { return Ok(Json::Null) };
     let text = simdutf8::compat::from_utf8(bytes)
         .map_err(|error| Code::Invalid.because(format!("the body is not UTF-8: {error}")))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     match Json::parse(text)? {
-        json @ Json::Object(_) => Ok((text, json)),
+        json @ Json::Object(_) => Ok(json),
         _ => Err(Code::Unprocessable.because("the body must be a JSON object")),
     }
 }

@@ -1,12 +1,13 @@
 //! Search over memories. The indexes live in memory only, so erasure has nothing of theirs to reach on the disk.
 //!
-//! An owner's index is made when it is first asked, and then follows the log each time that it is.
+//! An owner's index catches up with the log each time that it is asked. `effects/warming.rs` asks the large ones ahead of time.
 
 mod index;
 mod ranking;
 mod words;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use docket_contracts::identity::{Identity, Subject, TenantSlot};
 use docket_contracts::log::Family;
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
 
 use crate::store::{Store, StoreError};
-pub use index::Index;
+pub use index::{Index, Within};
 pub use words::fold_topic;
 
 const OWNERS_KEPT: usize = 1024;
@@ -32,11 +33,14 @@ struct Follower {
 
 type Shared = Arc<tokio::sync::Mutex<Follower>>;
 
-pub struct Search(Mutex<Cache<(TenantSlot, Subject), Shared>>);
+pub struct Search {
+    followers: Mutex<Cache<(TenantSlot, Subject), Shared>>,
+    changes_indexed: AtomicU64,
+}
 
 impl Default for Search {
     fn default() -> Self {
-        Self(Mutex::new(Cache::new(OWNERS_KEPT)))
+        Self { followers: Mutex::new(Cache::new(OWNERS_KEPT)), changes_indexed: AtomicU64::new(0) }
     }
 }
 
@@ -53,18 +57,25 @@ impl Search {
         if follower.index.is_worn() {
             *follower = Follower::default();
         }
-        while follower.step(store, owner, until).await? {
+        while let count @ 1.. = follower.step(store, owner, until).await? {
+            self.changes_indexed.fetch_add(count, Ordering::Relaxed);
             tokio::task::yield_now().await;
         }
         Ok(ask(&follower.index))
     }
 
+    /// Since the start.
+    pub fn changes_indexed(&self) -> u64 {
+        self.changes_indexed.load(Ordering::Relaxed)
+    }
+
     pub fn clear(&self) {
-        self.0.lock().clear();
+        self.followers.lock().clear();
     }
 
     fn follower(&self, owner: &Identity) -> Shared {
-        let (mut followers, name) = (self.0.lock(), (owner.tenant_slot.clone(), owner.subject.clone()));
+        let (mut followers, name) =
+            (self.followers.lock(), (owner.tenant_slot.clone(), owner.subject.clone()));
         let follower = followers.get(&name).cloned().unwrap_or_default();
         followers.insert(name, follower.clone());
         follower
@@ -72,27 +83,28 @@ impl Search {
 }
 
 impl Follower {
-    /// Takes in some changes, and says whether there were any.
-    async fn step(&mut self, store: &Store, owner: &Identity, until: u64) -> Result<bool, StoreError> {
+    /// Takes in some changes, and says how many.
+    async fn step(&mut self, store: &Store, owner: &Identity, until: u64) -> Result<u64, StoreError> {
         let mut positions = store
             .peek(|views| changes(owner).slice(views, self.followed..self.followed + CHANGES_PER_STEP))?;
         positions.retain(|position| *position <= until);
         if positions.is_empty() {
-            return Ok(false);
+            return Ok(0);
         }
-        for entry in store.read(Some(Family::Memory), &positions, 1 << 20).await? {
+        let entries = store.read(Some(Family::Memory), &positions, 1 << 20).await?;
+        for entry in &entries {
             let record = entry.record()?;
             let Change::<Memory> { state, .. } = entry.parse(record.data.get())?;
-            match record.content.map(|content| store.content(&entry, &content)).transpose()? {
+            match record.content.map(|content| store.content(entry, &content)).transpose()? {
                 Some(Ok(content)) => {
                     let text = entry.parse(&String::from_utf8_lossy(content.bytes()))?;
-                    self.index.add(state.id, state.facts, &text);
+                    self.index.add(state.id, &state.facts, &text);
                 }
                 Some(Err(_erased_at)) => {}
-                None => self.index.update(&state.id, state.facts),
+                None => self.index.update(state.id, &state.facts),
             }
             self.followed += 1;
         }
-        Ok(true)
+        Ok(entries.len() as u64)
     }
 }

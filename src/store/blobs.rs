@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use docket_log_format::ContentRef;
+use docket_log_format::record::commitment;
 use docket_projections::{artifacts, index};
 
 use super::content::{Content, ContentKeys};
@@ -39,9 +40,13 @@ impl Store {
     pub fn write_blob(self: &Arc<Self>, bytes: &[u8]) -> Result<Blob, StoreError> {
         let id = self.keys.allocate(&self.random)?;
         let key = self.keys.get(id)?.ok_or(StoreError::KeyLost(id))?;
-        let (sealed, commitment) = key.seal(NO_POSITION, bytes, &self.random);
-        let blob =
-            Blob { store: self.clone(), content: ContentRef { key: id, commitment }, is_recorded: false };
+        let (salt, mut sealed) = (self.random.bytes(), Vec::new());
+        key.seal(NO_POSITION, (&salt, bytes), &self.random, &mut sealed);
+        let blob = Blob {
+            store: self.clone(),
+            content: ContentRef { key: id, commitment: commitment(&salt, bytes) },
+            is_recorded: false,
+        };
         self.keys.vault.put_blob(id, &sealed).map(|()| blob)
     }
 

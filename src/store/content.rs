@@ -7,7 +7,7 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKe
 use aws_lc_rs::hmac;
 use docket_log_format::Hash;
 use docket_log_format::export::Line;
-use docket_log_format::record::{SALT_LEN, commitment};
+use docket_log_format::record::SALT_LEN;
 use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
 
@@ -23,8 +23,9 @@ const CACHED_KEYS: usize = 4096;
 /// A slot is far smaller than a key that is ready for use, and spares a turn the way to the vault, which may be a database.
 const CACHED_SLOTS: usize = 1 << 17;
 
+const TAG_LEN: usize = 16;
 /// What sealing adds to content.
-const SEAL_OVERHEAD: usize = NONCE_LEN + SALT_LEN + 16;
+const SEAL_OVERHEAD: usize = NONCE_LEN + SALT_LEN + TAG_LEN;
 
 type FingerprintKey = [u8; SECRET_LEN - CIPHER_KEY_LEN];
 
@@ -68,27 +69,21 @@ impl ContentKey {
         })
     }
 
-    /// Encrypts the content of the record at `position`, and gives the commitment to it.
-    pub fn seal(&self, position: u64, content: &[u8], random: &Random) -> (Vec<u8>, Hash) {
-        let salt = random.bytes();
-        (self.seal_salted(position, &salt, content, random), commitment(&salt, content))
-    }
-
-    pub fn seal_salted(
+    /// Appends the content of the record at `position`, encrypted.
+    pub fn seal(
         &self,
         position: u64,
-        salt: &[u8; SALT_LEN],
-        content: &[u8],
+        (salt, content): (&[u8; SALT_LEN], &[u8]),
         random: &Random,
-    ) -> Vec<u8> {
+        out: &mut Vec<u8>,
+    ) {
         // A position would not do as the nonce: a failed commit's positions are used again.
-        let nonce: [u8; NONCE_LEN] = random.bytes();
-        let mut sealed = Vec::with_capacity(content.len() + SEAL_OVERHEAD);
-        [&nonce[..], salt, content].iter().for_each(|part| sealed.extend_from_slice(part));
+        let (nonce, start): ([u8; NONCE_LEN], _) = (random.bytes(), out.len() + NONCE_LEN);
+        out.reserve(content.len() + SEAL_OVERHEAD);
+        [&nonce[..], salt, content].iter().for_each(|part| out.extend_from_slice(part));
         let (nonce, bound_to) = (Nonce::assume_unique_for_key(nonce), Aad::from(position.to_be_bytes()));
-        let tag = self.cipher.seal_in_place_separate_tag(nonce, bound_to, &mut sealed[NONCE_LEN..]);
-        sealed.extend_from_slice(tag.expect("content is far below AES-GCM's limit").as_ref());
-        sealed
+        let tag = self.cipher.seal_in_place_separate_tag(nonce, bound_to, &mut out[start..]);
+        out.extend_from_slice(tag.expect("content is far below AES-GCM's limit").as_ref());
     }
 
     pub fn open(&self, position: u64, mut sealed: Vec<u8>) -> Option<Content> {
@@ -97,6 +92,19 @@ impl ContentKey {
         let len = self.cipher.open_within(nonce, bound_to, &mut sealed, NONCE_LEN..).ok()?.len();
         sealed.truncate(len);
         (len >= SALT_LEN).then_some(Content(sealed, self.fingerprint_key))
+    }
+
+    /// Appends the content alone.
+    pub fn open_into(&self, position: u64, sealed: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let (nonce, rest) = sealed.split_first_chunk()?;
+        let (salted, tag) =
+            rest.split_last_chunk::<TAG_LEN>().filter(|(salted, _)| salted.len() >= SALT_LEN)?;
+        let (nonce, bound_to, start) =
+            (Nonce::assume_unique_for_key(*nonce), Aad::from(position.to_be_bytes()), out.len());
+        out.resize(start + salted.len(), 0);
+        let opened = self.cipher.open_separate_gather(nonce, bound_to, salted, tag, &mut out[start..]).ok();
+        out.drain(start..opened.map_or(out.len(), |()| start + SALT_LEN));
+        opened
     }
 
     pub fn fingerprint(&self, digest: &Hash) -> Hash {

@@ -18,6 +18,7 @@ mod following;
 pub mod log;
 mod manifest;
 mod notary;
+mod pages;
 pub mod postgres;
 mod projector;
 mod proofs;
@@ -275,6 +276,25 @@ impl Store {
                 "its content key or its blob is missing, and no record erases it",
             )),
         }
+    }
+
+    /// Appends a record's content, and says whether it has not been erased.
+    pub fn write_content(
+        &self,
+        entry: &Entry,
+        content: &ContentRef,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, StoreError> {
+        if self
+            .keys
+            .get(content.key)?
+            .and_then(|key| key.open_into(entry.position, entry.sealed(), out))
+            .is_some()
+        {
+            return Ok(true);
+        }
+        // It is in a file, erased or damaged.
+        Ok(self.content(entry, content)?.map(|content| out.extend_from_slice(content.bytes())).is_ok())
     }
 
     pub fn durable_position(&self) -> u64 {

@@ -81,12 +81,8 @@ impl Replica {
         {
             let key = self.keys.adopt(id, fingerprint_key.as_deref())?;
             let is_blob = held.is_artifact_bytes && bytes.len() > MOST_IN_THE_LOG;
-            sealed = key.seal_salted(
-                if is_blob { NO_POSITION } else { self.position },
-                &salt,
-                &bytes,
-                &Random::system(),
-            );
+            let position = if is_blob { NO_POSITION } else { self.position };
+            key.seal(position, (&salt, &bytes), &Random::system(), &mut sealed);
             if is_blob {
                 self.keys.vault.put_blob(id, &std::mem::replace(&mut sealed, IN_A_FILE.into()))?;
             }

@@ -2,13 +2,15 @@
 
 use std::sync::OnceLock;
 
+use bytes::Bytes;
 use docket_contracts::identity::{Actor, Identity};
 use docket_contracts::{Id, Time};
-use docket_log_format::record::Raw;
+use docket_log_format::record::{Raw, commitment};
 use docket_log_format::{ContentRef, Hash, Record};
 use docket_projections::views::Views;
 use docket_projections::{Event, Head, Stamp, index};
 use serde_json::value::{RawValue, to_raw_value};
+use smallvec::SmallVec;
 use ulid::Ulid;
 
 use super::blobs::{Blob, IN_A_FILE};
@@ -16,8 +18,8 @@ use super::log::Entry;
 use super::views::Mark;
 use super::{State, Store, StoreError};
 
-/// Room for a typical line, so that writing one allocates once.
-const LINE_CAPACITY: usize = 640;
+/// Room for a typical line and a seal, so that writing them allocates once.
+const LINE_CAPACITY: usize = 704;
 
 /// Whose doing a record is. It is serialised once for all the records of a request.
 pub struct Author {
@@ -73,7 +75,7 @@ impl Author {
 }
 
 /// What a record may carry besides its event.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Extras<'a> {
     /// Content, and the id of the key to encrypt it under.
     pub content: Option<(u64, &'a [u8])>,
@@ -81,6 +83,18 @@ pub struct Extras<'a> {
     pub erases: Vec<u64>,
     /// In place of the author's.
     pub correlation_id: Option<&'a str>,
+    /// In place of `content`. [`Transaction::append_blob`] sets it.
+    pub blob: Option<ContentRef>,
+}
+
+impl Extras<'_> {
+    fn is_covered_by(&self, next: &Self) -> bool {
+        let [key, next_key] = [self, next].map(|it| it.content.map(|(key, _)| key));
+        key == next_key
+            && self.correlation_id == next.correlation_id
+            && self.erases.is_empty()
+            && self.blob.is_none()
+    }
 }
 
 pub struct Transaction<'a> {
@@ -158,14 +172,18 @@ impl<'a> Transaction<'a> {
     }
 
     /// A prefix and a ULID. The position leads its random part, so ids sort in the log's order.
-    pub fn new_id(&mut self, prefix: &str) -> Id {
-        let random =
-            u128::from(self.state.head.position) << 40 | u128::from(u64::from_le_bytes(self.random()) >> 24);
+    pub fn new_id(&self, prefix: &str) -> Id {
+        self.id_after(self.state.head.position, prefix)
+    }
+
+    /// For the record that will follow that position.
+    pub fn id_after(&self, position: u64, prefix: &str) -> Id {
+        let random = u128::from(position) << 40 | u128::from(u64::from_le_bytes(self.random()) >> 24);
         let ulid = Ulid::from_parts(self.at().millis as u64, random);
-        [prefix, "_", ulid.array_to_str(&mut [0; ulid::ULID_LEN])]
-            .concat()
-            .try_into()
-            .expect("a ULID is an id")
+        let mut id = SmallVec::<[u8; 48]>::from_slice(prefix.as_bytes());
+        id.push(b'_');
+        id.extend_from_slice(ulid.array_to_str(&mut [0; ulid::ULID_LEN]).as_bytes());
+        str::from_utf8(&id).ok().and_then(|id| id.parse().ok()).expect("a ULID is an id")
     }
 
     /// The content key that is in use, or a fresh one if there is none or it was erased.
@@ -188,16 +206,83 @@ impl<'a> Transaction<'a> {
         event: &E,
         extras: Extras,
     ) -> Result<u64, StoreError> {
-        let position = self.state.head.position + 1;
-        let (sealed, content) = match extras.content {
-            Some((id, bytes)) => {
-                let key = self.store.keys.get(id)?.ok_or(StoreError::KeyLost(id))?;
-                let (sealed, commitment) = key.seal(position, bytes, &self.store.random);
-                (sealed, Some(ContentRef { key: id, commitment }))
+        self.append_all(author, [(event, extras)])
+    }
+
+    /// The same for several, and gives the last position. Where one covers those before it, only that is folded.
+    pub fn append_all<'e, E: Event + 'e>(
+        &mut self,
+        author: &Author,
+        events: impl IntoIterator<Item = (&'e E, Extras<'e>), IntoIter: Clone>,
+    ) -> Result<u64, StoreError> {
+        if !self.state.leads {
+            return Err(StoreError::NotLeading);
+        }
+        let (at, Store { keys, random, .. }) = (self.at(), self.store);
+        let State { head, views, pending, written_time, .. } = &mut *self.state;
+        if written_time.0 != at {
+            *written_time = (at, at.to_string());
+        }
+        let (first, mut events) = (head.position + 1, events.into_iter().peekable());
+        let room =
+            events.clone().map(|(_, extras)| LINE_CAPACITY + extras.content.map_or(0, |(_, it)| it.len()));
+        // They share one allocation. `sizes` has that of each line, and of each whole record.
+        let (mut written, mut sizes) = (Vec::with_capacity(room.sum()), SmallVec::<[_; 1]>::new());
+        let (mut key, mut covered, mut folded) = (None, 0, 0);
+        while let Some((event, extras)) = events.next() {
+            let is_covered = events
+                .peek()
+                .is_some_and(|(next, its)| event.is_covered_by(next) && extras.is_covered_by(its));
+            let (position, start) = (head.position + covered + 1, written.len());
+            let salted = extras.content.map(|(key, content)| (key, random.bytes(), content));
+            let content =
+                salted.map(|(key, salt, content)| ContentRef { key, commitment: commitment(&salt, content) });
+            let record = Record {
+                position,
+                family: E::FAMILY.as_str().into(),
+                seq: head.seq(E::FAMILY) + covered + 1,
+                kind: E::TYPE.into(),
+                at: written_time.1.as_str().into(),
+                correlation_id: extras.correlation_id.unwrap_or(author.correlation_id()).into(),
+                actor: Raw(author.actor.get()),
+                identity: author.identity.as_ref().map(|(_, json)| Raw(json.get())),
+                data: event,
+                content: content.or(extras.blob),
+                erases: extras.erases,
+            };
+            record.write(&mut written);
+            let line_len = written.len() - start;
+            if let Some((id, salt, content)) = salted {
+                if covered == 0 {
+                    key = keys.get(id)?;
+                }
+                key.as_ref().ok_or(StoreError::KeyLost(id))?.seal(
+                    position,
+                    (&salt, content),
+                    random,
+                    &mut written,
+                );
+            } else if extras.blob.is_some() {
+                written.extend_from_slice(IN_A_FILE);
             }
-            None => (Vec::new(), None),
-        };
-        self.append_sealed(author, event, (&sealed, content), extras)
+            sizes.push((line_len, written.len() - start));
+
+            if is_covered {
+                covered += 1;
+                continue;
+            }
+            let (identity, content_key) = (author.identity(), record.content.map(|content| content.key));
+            let stamp = Stamp { position, covered, at, identity, content_key, bytes: written.len() - folded };
+            docket_projections::apply(&record, &stamp, head, views)?;
+            pending.erased.extend(record.erases);
+            (covered, folded) = (0, written.len());
+        }
+        let mut written = Bytes::from(written);
+        let entries = (first..)
+            .zip(sizes)
+            .map(|(position, (line_len, len))| Entry::of(position, written.split_to(len), line_len));
+        pending.records.extend(entries.map(|entry| (E::FAMILY.as_str(), entry)));
+        Ok(head.position)
     }
 
     /// Appends a record whose content is a blob.
@@ -211,51 +296,7 @@ impl<'a> Transaction<'a> {
             return Err(StoreError::Unavailable);
         }
         blob.is_recorded = true;
-        self.append_sealed(author, event, (IN_A_FILE, Some(blob.content)), Extras::default())
-    }
-
-    fn append_sealed<E: Event>(
-        &mut self,
-        author: &Author,
-        event: &E,
-        (sealed, content): (&[u8], Option<ContentRef>),
-        extras: Extras,
-    ) -> Result<u64, StoreError> {
-        if !self.state.leads {
-            return Err(StoreError::NotLeading);
-        }
-        let (position, at) = (self.state.head.position + 1, self.at());
-        let State { head, views, pending, written_time, .. } = &mut *self.state;
-        if written_time.0 != at {
-            *written_time = (at, at.to_string());
-        }
-        let record = Record {
-            position,
-            family: E::FAMILY.as_str().into(),
-            seq: head.seq(E::FAMILY) + 1,
-            kind: E::TYPE.into(),
-            at: written_time.1.as_str().into(),
-            correlation_id: extras.correlation_id.unwrap_or(author.correlation_id()).into(),
-            actor: Raw(author.actor.get()),
-            identity: author.identity.as_ref().map(|(_, json)| Raw(json.get())),
-            data: event,
-            content,
-            erases: extras.erases,
-        };
-        let mut line = Vec::with_capacity(LINE_CAPACITY + sealed.len());
-        record.write(&mut line);
-
-        let stamp = Stamp {
-            position,
-            at,
-            identity: author.identity(),
-            content_key: content.map(|content| content.key),
-            bytes: line.len() + sealed.len(),
-        };
-        docket_projections::apply(&record, &stamp, head, views)?;
-        pending.erased.extend(record.erases);
-        pending.records.push((E::FAMILY.as_str(), Entry::new(position, line, sealed)));
-        Ok(position)
+        self.append(author, event, Extras { blob: Some(blob.content), ..Extras::default() })
     }
 }
 

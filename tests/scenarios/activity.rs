@@ -114,6 +114,46 @@ fn a_batch_is_all_or_none() {
 }
 
 #[test]
+fn a_batch_leaves_the_views_that_its_records_give_one_by_one() {
+    let site = Site::new();
+    let server = site.serve();
+    let (alice, batch) = (server.alice(), format!("{}/batch", events("c1")));
+    let item = |n: usize| match (n % 97, n % 41) {
+        (0, _) => json!({"kind": "run.started", "summary": "s", "run_id": format!("r{n}")}),
+        (90, _) => json!({"kind": "run.completed", "summary": "s", "run_id": format!("r{}", n - 90)}),
+        (_, 0 | 1) => json!({"kind": "message.user", "summary": "s", "correlation_id": "chain"}),
+        _ => json!({"kind": "message.user", "summary": "s", "idempotency_key": format!("k{n}")}),
+    };
+    alice.post(&batch, &json!({"items": Vec::from_iter((10..20).map(item))})).expect(201);
+    let made = alice.post(&batch, &json!({"items": Vec::from_iter((0..300).map(item))})).expect(201);
+
+    let history = alice.history("c1");
+    assert_eq!(column(&history, "/seq"), Value::from_iter(1..=300));
+    assert_eq!(made["items"], json!([&history[10..20], &history[..10], &history[20..]].concat()));
+    assert!(history.is_sorted_by_key(|event| event["id"].as_str()));
+    assert_eq!(server.records("correlation_id=chain").len(), 15);
+    let runs = alice.get("/hux/v1/runs").expect(200);
+    assert_eq!(runs["items"].as_array().unwrap().len(), 4);
+    assert_eq!(site.docket("replay --check --json").json()["matches"], true);
+}
+
+#[test]
+fn a_page_of_scattered_events_is_whole_and_in_order() {
+    let site = Site::with_settings("segment_bytes = 1000000");
+    let server = site.serve();
+    let said = Vec::from_iter((0..45).map(|n| {
+        server.alice().say_many("other", 40);
+        // The first few are more than one reader's share of a page.
+        server.alice().say("c1", &format!("{n} ").repeat(if n < 10 { 120_000 } else { 1 }))
+    }));
+    server.stop();
+    let server = site.serve();
+    let page =
+        |order| server.alice().get(&format!("{}?order={order}", events("c1"))).expect(200)["items"].take();
+    assert!(page("asc") == json!(said) && page("desc") == Value::from_iter(said.into_iter().rev()));
+}
+
+#[test]
 fn pages_run_both_ways() {
     let site = Site::new();
     let server = site.serve();

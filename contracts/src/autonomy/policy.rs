@@ -45,11 +45,11 @@ impl PolicyScope {
     }
 
     pub fn of_conversation(id: &Id) -> Self {
-        Self(format!("conversation:{id}"))
+        Self(format!("conversation:{id}").into())
     }
 
     pub fn of_project(id: &Id) -> Self {
-        Self(format!("project:{id}"))
+        Self(format!("project:{id}").into())
     }
 
     pub fn conversation(&self) -> Option<&str> {

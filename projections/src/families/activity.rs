@@ -7,6 +7,7 @@ use docket_contracts::identity::Identity;
 use docket_contracts::log::Family;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 
 use super::autonomy::runs;
 use super::conversations;
@@ -29,7 +30,7 @@ pub struct Appended {
     pub id: Id,
     pub conversation_id: Id,
     pub seq: u64,
-    pub kind: String,
+    pub kind: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,16 +42,22 @@ pub struct Appended {
     pub detail: Option<Box<RawValue>>,
 }
 
+impl Appended {
+    /// Forgetting is none, and must not put the retention sweep off.
+    fn is_a_sign_of_life(&self) -> bool {
+        !self.kind.ends_with(".forgotten") && self.kind != ServerKind::MemoryExpired.as_str()
+    }
+}
+
 impl Event for Appended {
     const FAMILY: Family = Family::Activity;
     const TYPE: &str = "activity.appended";
 
     fn project(&self, stamp: &Stamp, views: &mut dyn ViewsMut) -> Result<(), ViewError> {
         let owner = stamp.owner()?;
-        conversation_events(owner, &self.conversation_id).push(views, stamp.position)?;
-        owner_events(owner).push(views, stamp.position)?;
-        // Forgetting is no sign of life, and must not put the retention sweep off.
-        if !self.kind.ends_with(".forgotten") && self.kind != ServerKind::MemoryExpired.as_str() {
+        conversation_events(owner, &self.conversation_id).extend(views, stamp.positions())?;
+        owner_events(owner).extend(views, stamp.positions())?;
+        if self.is_a_sign_of_life() {
             conversations::note_activity(stamp, &self.conversation_id, views)?;
         }
 
@@ -63,5 +70,12 @@ impl Event for Appended {
         self.run_id
             .as_ref()
             .map_or(Ok(()), |run_id| runs::observe(stamp, (&self.conversation_id, run_id), ended, views))
+    }
+
+    fn is_covered_by(&self, next: &Self) -> bool {
+        self.conversation_id == next.conversation_id
+            && !self.kind.starts_with("run.")
+            && self.is_a_sign_of_life()
+            && next.is_a_sign_of_life()
     }
 }

@@ -21,6 +21,14 @@ pub fn changes(owner: &Identity) -> List {
     List::at(Space::MemoryChanges, owner)
 }
 
+/// How many changes an owner makes from one milestone to the next.
+const MILESTONE: u64 = 1024;
+
+/// Each change that brings an owner's to a round number. They show who has many memories.
+pub fn milestones() -> List {
+    List::at(Space::MemoryMilestones, ())
+}
+
 impl Kind for Memory {
     const FAMILY: Family = Family::Memory;
     const TYPE: &str = "memory.changed";
@@ -48,6 +56,10 @@ impl Kind for Memory {
         {
             conversations::note_activity(&Stamp { content_key: None, ..*stamp }, &conversation, views)?;
         }
-        changes(owner).push(views, stamp.position)
+        changes(owner).push(views, stamp.position)?;
+        match changes(owner).len(views)?.is_multiple_of(MILESTONE) {
+            true => milestones().push(views, stamp.position),
+            false => Ok(()),
+        }
     }
 }

@@ -45,6 +45,7 @@ pub enum Space {
     Blob,
     Subtree,
     ApprovalStory,
+    MemoryMilestones,
 
     // Only the spaces from here on can be scanned, since keeping rows in order costs time.
     KeyById = Space::FIRST_SORTED as isize,

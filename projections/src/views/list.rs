@@ -14,7 +14,7 @@ pub struct List(Key);
 
 impl List {
     /// What a position takes.
-    pub const STEP: usize = 8;
+    const STEP: usize = 8;
     pub const EMPTY: &[u8] = &[0; Self::STEP];
 
     pub(crate) fn at(space: Space, key: impl KeyPart) -> Self {
@@ -30,15 +30,30 @@ impl List {
     }
 
     pub(crate) fn push(&self, views: &mut dyn ViewsMut, position: u64) -> Result<(), ViewError> {
-        let mut full = None;
-        views.grow(self, &mut |row| {
-            let (len, last) = (numbers(row).next().unwrap_or(0) + 1, row.len() - Self::STEP);
-            row[..Self::STEP].copy_from_slice(&len.to_le_bytes());
-            row[last..].copy_from_slice(&position.to_le_bytes());
-            full = len.is_multiple_of(BLOCK).then(|| (len / BLOCK - 1, row[Self::STEP..].to_vec()));
-            if full.is_some() { Self::STEP } else { row.len() }
+        self.extend(views, position..position + 1)
+    }
+
+    pub(crate) fn extend(&self, views: &mut dyn ViewsMut, positions: Range<u64>) -> Result<(), ViewError> {
+        let (count, mut full, mut len) = (positions.end - positions.start, Vec::new(), 0);
+        views.grow(self, count as usize * Self::STEP, &mut |row| {
+            len = numbers(row).next().unwrap_or(0) + count;
+            let (slots, _) = row.as_chunks_mut();
+            slots[0] = len.to_le_bytes();
+            slots
+                .iter_mut()
+                .rev()
+                .zip(positions.clone().rev())
+                .for_each(|(slot, position)| *slot = position.to_le_bytes());
+            let left_over = row.len() - (len % BLOCK) as usize * Self::STEP;
+            if left_over > Self::STEP {
+                full = row[Self::STEP..left_over].to_vec();
+                row.copy_within(left_over.., Self::STEP);
+            }
+            row.len() - full.len()
         })?;
-        full.into_iter().for_each(|(index, block)| views.set(&self.0.then(index), Some(&block)));
+        for (index, block) in ((len - count) / BLOCK..).zip(full.chunks(BLOCK as usize * Self::STEP)) {
+            views.set(&self.0.then(index), Some(block));
+        }
         Ok(())
     }
 
@@ -97,14 +112,15 @@ mod tests {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
         #[test]
-        fn behaves_as_a_vector(len in 0..140u64, start in 0..150u64, count in 0..150u64, after in 0..450u64) {
+        fn behaves_as_a_vector(runs in prop::collection::vec(prop_oneof![Just(1), 1..80u64], 0..9), start in 0..300u64, count in 0..150u64, after in 0..900u64) {
             let (list, neighbour) = (List::at(Space::ByFamily, "a"), List::at(Space::ByFamily, "a\0"));
-            let model: Vec<u64> = (1..=len).map(|n| n * 3).collect();
-            let mut views = MemoryViews::new();
-            for position in &model {
-                list.push(&mut views, *position).unwrap();
-                neighbour.push(&mut views, position + 1).unwrap();
+            let (mut model, mut views) = (Vec::new(), MemoryViews::new());
+            for (first, run) in (1..).step_by(100).zip(runs) {
+                model.extend(first..first + run);
+                list.extend(&mut views, first..first + run).unwrap();
+                neighbour.push(&mut views, first + 99).unwrap();
             }
+            let len = model.len() as u64;
             let expected: Vec<u64> = model.iter().copied().skip(start as usize).take(count as usize).collect();
             prop_assert_eq!(list.len(&views).unwrap(), len);
             prop_assert_eq!(list.slice(&views, start..start + count).unwrap(), expected);

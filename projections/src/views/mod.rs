@@ -44,9 +44,14 @@ pub trait ViewsMut: Views {
         self.set(key, Some(value));
     }
 
-    /// Gives `grow` a list's own row with [`List::STEP`] more bytes, and keeps as many as it says. Those who follow the
+    /// Gives `grow` a list's own row with `more` bytes at its end, and keeps as many as it says. Those who follow the
     /// list are woken.
-    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut [u8]) -> usize) -> Result<(), ViewError>;
+    fn grow(
+        &mut self,
+        list: &List,
+        more: usize,
+        grow: &mut dyn FnMut(&mut [u8]) -> usize,
+    ) -> Result<(), ViewError>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -93,9 +98,14 @@ impl ViewsMut for MemoryViews {
         };
     }
 
-    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut [u8]) -> usize) -> Result<(), ViewError> {
+    fn grow(
+        &mut self,
+        list: &List,
+        more: usize,
+        grow: &mut dyn FnMut(&mut [u8]) -> usize,
+    ) -> Result<(), ViewError> {
         let row = self.entry(list.key().to_vec()).or_insert_with(|| List::EMPTY.into());
-        row.extend_from_slice(&[0; List::STEP]);
+        row.resize(row.len() + more, 0);
         let kept = grow(row);
         row.truncate(kept);
         Ok(())

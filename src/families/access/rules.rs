@@ -115,7 +115,7 @@ fn actor_of(new: &NewKey) -> Result<Actor, Error> {
         Some(actor) => Ok(actor.clone()),
         None => {
             let kind = if new.trust == Some(Trust::Worker) { ActorType::Agent } else { ActorType::Service };
-            let id = format!("{}{}", kind.id_prefix(), new.name).try_into();
+            let id = format!("{}{}", kind.id_prefix(), new.name).parse();
             Ok(Actor {
                 kind,
                 id: id.map_err(|_| Code::Unprocessable.at("name", "is too long to make an actor id from"))?,

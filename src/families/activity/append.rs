@@ -2,7 +2,7 @@ use docket_contracts::activity::{Event, InConversation, NewEvent};
 use docket_contracts::cards::Card;
 use docket_contracts::{Error, Id};
 
-use super::rules::{self, Draft};
+use super::rules::{self, Draft, Tail};
 use crate::operation::*;
 
 pub struct AppendEvent {
@@ -35,7 +35,9 @@ impl Operation for AppendEvent {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<u64, Error> {
-        self.draft.append(&self.conversation, decision)
+        let mut tail = Tail::of(&self.conversation, 1, decision)?;
+        tail.push(self.draft, decision);
+        tail.append(decision)
     }
 
     async fn present(position: u64, reading: Reading) -> Result<Self::Reply, Error> {

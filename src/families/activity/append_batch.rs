@@ -4,7 +4,7 @@ use docket_contracts::log::Family;
 use docket_contracts::{Code, Error, Id};
 
 use super::AppendEvent;
-use super::rules::{self, Draft};
+use super::rules::{self, Draft, Tail};
 use crate::operation::json::Json;
 use crate::operation::*;
 
@@ -61,18 +61,24 @@ impl Operation for AppendEvents {
     }
 
     fn decide(self, decision: &mut Decision) -> Result<Vec<u64>, Error> {
-        let append = |(index, (ticket, draft)): (usize, (Option<Ticket>, Draft))| {
+        let (count, mut tail) = (self.drafts.len(), None);
+        let mut positions = Vec::with_capacity(count);
+        for (index, (ticket, draft)) in self.drafts.into_iter().enumerate() {
             let earlier =
                 decision.recall(ticket.as_ref()).map_err(|error| error.within(&format!("items[{index}]")))?;
-            earlier.map_or_else(
-                || {
-                    let position = draft.append(&self.conversation, decision)?;
-                    decision.remember(ticket.as_ref(), &position).map(|()| position)
-                },
-                Ok,
-            )
-        };
-        self.drafts.into_iter().enumerate().map(append).collect()
+            if let Some(position) = earlier {
+                positions.push(position);
+                continue;
+            }
+            // A batch of nothing but repeats is not held to `If-Match`.
+            let tail = match &mut tail {
+                Some(tail) => tail,
+                None => tail.insert(Tail::of(&self.conversation, count, decision)?),
+            };
+            positions.push(tail.push(draft, decision));
+            decision.remember(ticket.as_ref(), &positions[index])?;
+        }
+        tail.map(|tail| tail.append(decision)).transpose().map(|_| positions)
     }
 
     async fn present(positions: Vec<u64>, reading: Reading) -> Result<Self::Reply, Error> {

@@ -64,7 +64,7 @@ impl Operation for ListEvents {
 
     async fn present(listed: Listed, reading: Reading) -> Result<Self::Reply, Error> {
         let Listed { selected, order, positions, head_seq, position } = listed;
-        let entries = reading.store().read(Some(Family::Activity), &positions, PAGE_BYTES).await?;
+        let entries = reading.services.store.read_page(Family::Activity, &positions, PAGE_BYTES).await?;
         let count = entries.len() as u64;
         let last_seq =
             if order == Order::Ascending { selected.start + count } else { selected.end - count + 1 };

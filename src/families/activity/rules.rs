@@ -3,10 +3,11 @@
 use docket_contracts::activity::{Evidence, NewEvent, PostedKind};
 use docket_contracts::identity::Token;
 use docket_contracts::{Code, Error, Id};
+use docket_log_format::record::write_string;
 use docket_projections::activity::{self, Appended};
 use docket_projections::conversations;
 
-use crate::operation::json::{Json, write_string};
+use crate::operation::json::Json;
 use crate::operation::render::{splice, splice_content};
 use crate::operation::{Caller, Decision, Render, scrub};
 use crate::store::log::Entry;
@@ -44,43 +45,71 @@ impl Draft {
             Json::Array(dropped),
         ];
         let scrubbed: u64 = written.iter_mut().map(scrub::value).sum();
-        let [summary, detail, evidence, dropped] = written;
-        let redaction =
-            Json::object([("dropped", dropped), ("scrubbed", Json::Number(scrubbed.to_string().into()))]);
 
-        let content = Json::object([
-            ("summary", summary),
-            ("detail", detail),
-            ("evidence", evidence),
-            ("redaction", redaction),
-        ])
-        .to_bytes();
+        let mut content = Vec::with_capacity(640);
+        let names = [r#"{"summary":"#, r#","detail":"#, r#","evidence":"#, r#","redaction":{"dropped":"#];
+        for (before, value) in names.iter().zip(&written) {
+            content.extend_from_slice(before.as_bytes());
+            value.write(&mut content);
+        }
+        [r#","scrubbed":"#, itoa::Buffer::new().format(scrubbed), "}}"]
+            .iter()
+            .for_each(|it| content.extend_from_slice(it.as_bytes()));
         let correlation_id = event.correlation_id.filter(|_| !caller.correlated_by_header);
         Ok(Self { kind: event.kind, turn: event.turn, run_id: event.run_id, correlation_id, content })
     }
+}
 
-    /// Appends it to the conversation, and gives its position.
-    pub fn append(self, conversation: &Id, decision: &mut Decision) -> Result<u64, Error> {
-        let owner = decision.caller.identity();
-        let head_seq = activity::conversation_events(owner, conversation).len(decision.views())?;
+/// Events on their way to the end of a conversation.
+pub struct Tail<'a> {
+    conversation: &'a Id,
+    head_seq: u64,
+    content_key: u64,
+    events: Vec<(Appended, Option<Token>, Vec<u8>)>,
+}
+
+impl<'a> Tail<'a> {
+    pub fn of(conversation: &'a Id, room: usize, decision: &mut Decision) -> Result<Self, Error> {
+        let head_seq =
+            activity::conversation_events(decision.caller.identity(), conversation).len(decision.views())?;
         decision.check_revision(head_seq)?;
-        let key = content_key(decision, conversation)?;
+        Ok(Self {
+            conversation,
+            head_seq,
+            content_key: content_key(decision, conversation)?,
+            events: Vec::with_capacity(room),
+        })
+    }
+
+    /// Gives the position that it will have, if nothing else is appended before [`Tail::append`].
+    pub fn push(
+        &mut self,
+        Draft { kind, turn, run_id, correlation_id, content }: Draft,
+        decision: &mut Decision,
+    ) -> u64 {
+        let (before, position) = (self.events.len() as u64, decision.position());
         let event = Appended {
-            id: decision.transaction.new_id("evt"),
-            conversation_id: conversation.clone(),
-            seq: head_seq + 1,
-            kind: self.kind.as_str().into(),
-            turn: self.turn,
-            run_id: self.run_id,
+            id: decision.transaction.id_after(position + before, "evt"),
+            conversation_id: self.conversation.clone(),
+            seq: self.head_seq + before + 1,
+            kind: kind.as_str().into(),
+            turn,
+            run_id,
             summary: None,
             detail: None,
         };
-        let extras = Extras {
-            content: Some((key, &self.content)),
-            correlation_id: self.correlation_id.as_deref(),
-            erases: Vec::new(),
-        };
-        decision.append(&event, extras)
+        decision.holds_content_under(self.content_key);
+        self.events.push((event, correlation_id, content));
+        position + before + 1
+    }
+
+    pub fn append(self, decision: &mut Decision) -> Result<u64, Error> {
+        let events = self.events.iter().map(|(event, correlation_id, content)| {
+            let (content, correlation_id) =
+                (Some((self.content_key, &content[..])), correlation_id.as_deref());
+            (event, Extras { content, correlation_id, ..Extras::default() })
+        });
+        Ok(decision.transaction.append_all(&decision.caller.author, events)?)
     }
 }
 

@@ -1,6 +1,7 @@
 use docket_contracts::Error;
 use docket_contracts::autonomy::{Approval, ApprovalsQuery};
 use docket_contracts::cards::Card;
+use docket_contracts::log::Family;
 use docket_contracts::page::{Page, PageQuery};
 use docket_projections::autonomy::approvals::{approval, listed};
 
@@ -49,6 +50,6 @@ impl Operation for ListApprovals {
     }
 
     async fn present(page: Self::Outcome, reading: Reading) -> Result<Self::Reply, Error> {
-        reading.snapshots(page).await
+        reading.snapshots(Family::Autonomy, page).await
     }
 }

@@ -71,7 +71,7 @@ impl<K: Shelf> Operation for List<K> {
     }
 
     async fn present(page: Self::Outcome, reading: Reading) -> Result<Self::Reply, Error> {
-        reading.snapshots(page).await
+        reading.snapshots(K::FAMILY, page).await
     }
 }
 

@@ -11,7 +11,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::operation::json::Json;
-use crate::operation::{Reading, Views, scrub, typed};
+use crate::operation::{Reading, Views, scrub};
 
 /// A body that is described as `Shape`, and typed in parts, since serde cannot name a flattened field that is wrong.
 pub struct InParts<Shape>(PhantomData<Shape>);
@@ -90,6 +90,6 @@ impl Opened {
         record: &Stored<K>,
         views: &dyn Views,
     ) -> Result<Option<Text>, Error> {
-        self.of_current(record, views)?.as_deref().map(typed::body).transpose()
+        self.of_current(record, views)?.as_deref().map(|text| Json::parse(text)?.typed()).transpose()
     }
 }

@@ -1,4 +1,5 @@
 use docket_contracts::kept::Shown;
+use docket_contracts::log::Family;
 use docket_contracts::memory::{MemoriesQuery, Memory, MemoryText};
 use docket_contracts::page::{Order, Page};
 use docket_contracts::{Code, Error, Id};
@@ -32,11 +33,9 @@ impl Operation for ListMemories {
 
     async fn prepare(&mut self, caller: &Caller, reading: &Reading) {
         let MemoriesQuery { status, topic: Some(topic), limit, cursor, .. } = &self.query else { return };
-        let (after, passes) = (cursor.as_deref().unwrap_or_default(), |it: &Memory| {
-            status.is_none_or(|status| it.status == status)
-        });
+        let after = cursor.as_deref().unwrap_or_default();
         let found = reading.services.search.ask(reading.store(), caller.identity(), |index| {
-            index.on_topic(topic, after, limit.get() + 1, passes)
+            index.on_topic(topic, *status, after, limit.get() + 1)
         });
         self.on_topic = Some(found.await.map_err(Error::from));
     }
@@ -57,6 +56,6 @@ impl Operation for ListMemories {
     }
 
     async fn present(page: Self::Outcome, reading: Reading) -> Result<Self::Reply, Error> {
-        reading.snapshots(page).await
+        reading.snapshots(Family::Memory, page).await
     }
 }

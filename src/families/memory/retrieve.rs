@@ -1,5 +1,6 @@
 use docket_contracts::autonomy::PolicyScope;
 use docket_contracts::kept::Shown;
+use docket_contracts::log::Family;
 use docket_contracts::memory::{Memory, MemoryText, RetrieveQuery};
 use docket_contracts::page::Page;
 use docket_contracts::{Error, Id};
@@ -8,6 +9,7 @@ use docket_projections::conversations::project_of;
 use super::rules;
 use crate::families::kept::page_of;
 use crate::operation::*;
+use crate::search::Within;
 
 pub struct RetrieveMemories {
     query: RetrieveQuery,
@@ -40,7 +42,7 @@ impl Operation for RetrieveMemories {
     }
 
     async fn present(page: Self::Outcome, reading: Reading) -> Result<Self::Reply, Error> {
-        reading.snapshots(page).await
+        reading.snapshots(Family::Memory, page).await
     }
 }
 
@@ -53,15 +55,15 @@ async fn search(
     let conversation = scope.as_ref().and_then(PolicyScope::conversation);
     let project =
         conversation.map(|id| store.peek(|views| project_of(owner, id, views))).transpose()?.flatten();
-    let scopes = [scope.clone(), project.as_ref().map(PolicyScope::of_project), Some(PolicyScope::global())];
-    let passes = |memory: &Memory| {
-        memory.is_retrievable(now)
-            && (scope.is_none() || scopes.iter().flatten().any(|it| *it == memory.scope))
-    };
+    let mut scopes = vec![scope.clone()];
+    scopes.extend(project.map(|id| Some(PolicyScope::of_project(&id))));
+    scopes.extend(scope.iter().map(|_| Some(PolicyScope::global())));
+    scopes.dedup();
+    let within = Within { scopes: &scopes, now };
     let found = reading.services.search.ask(store, owner, |index| {
         match q.as_deref().filter(|q| !q.trim().is_empty()) {
-            Some(question) => index.search(question, limit.get(), passes),
-            None => index.newest(limit.get(), passes),
+            Some(question) => index.search(question, &within, limit.get()),
+            None => index.newest(&within, limit.get()),
         }
     });
     Ok(found.await?)

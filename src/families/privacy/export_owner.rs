@@ -9,12 +9,12 @@ use docket_contracts::cards::Card;
 use docket_contracts::identity::Identity;
 use docket_contracts::privacy::{OfSubject, OwnerExport};
 use docket_contracts::{Code, Error};
+use docket_log_format::record::write_string;
 use docket_projections::Event;
 use docket_projections::artifacts::BytesStored;
 use docket_projections::index::by_tenant;
 use futures_util::{StreamExt, stream};
 
-use crate::operation::json::write_string;
 use crate::operation::*;
 use crate::store::log::Entry;
 

@@ -3,11 +3,11 @@ use std::io::Write;
 use docket_contracts::Error;
 use docket_contracts::log::Family;
 use docket_contracts::repo::{Listing, RepoEvent, RepoEventQuery};
+use docket_log_format::record::write_string;
 use docket_projections::{index, repo};
 use serde_json::json;
 
 use super::rules;
-use crate::operation::json::write_string;
 use crate::operation::render::splice;
 use crate::operation::*;
 

@@ -100,10 +100,8 @@ fn raise(
         tool: Some(kind.as_str().into()),
         arguments: None,
     };
-    let conversation_id = registered
-        .map_or("repo:new".into(), |it| format!("repo:{}", it.uuid))
-        .try_into()
-        .expect("it is an id");
+    let conversation_id =
+        registered.map_or("repo:new".into(), |it| format!("repo:{}", it.uuid)).parse().expect("it is an id");
     let capability: Capability = kind.as_str().parse().expect("a command's type is a capability");
     let about = (conversation_id, decision.transaction.new_id("run"), capability);
     let (approval_id, _) = Request::new(about, request, Some((*payload).clone()), DEFAULT_EXPIRY_SECONDS)?

@@ -3,6 +3,7 @@
 //! A secret is known by its own shape, or by the name that it is given under.
 
 mod assignments;
+mod cues;
 mod names;
 mod shapes;
 
@@ -13,20 +14,16 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
 
 use super::json::{Json, Member};
+use cues::CUES;
 use names::Secrecy;
 
 const REDACTED: &str = "[redacted]";
 
-/// Every shape and then any assignment, at once, so that clean text costs one pass.
+/// Every shape and then any assignment, at once.
 static SUSPECT: LazyLock<RegexSet> = LazyLock::new(|| {
     let patterns = shapes::SHAPES.iter().map(|shape| &shape.pattern).chain([&*assignments::NAMED]);
     RegexSetBuilder::new(patterns.map(Regex::as_str)).unicode(false).build().expect("the patterns are valid")
 });
-
-thread_local! {
-    /// Threads that share a regex take a lock for each search.
-    static OWN_SUSPECT: RegexSet = SUSPECT.clone();
-}
 
 /// Without Unicode, word boundaries keep the regex engine on its fast path.
 fn compile(pattern: &str) -> Regex {
@@ -43,13 +40,14 @@ fn looks_random(value: &[u8]) -> bool {
 
 /// Compiles the patterns now, so that no request waits for that.
 pub fn warm_up() {
+    LazyLock::force(&CUES);
     LazyLock::force(&SUSPECT);
 }
 
 /// Scrubs a text, and gives how many secrets it had.
 pub fn text(text: &mut Cow<str>) -> u64 {
     let bytes = text.as_bytes();
-    if !OWN_SUSPECT.with(|suspect| suspect.is_match(bytes)) {
+    if !CUES.any_in(bytes) || !SUSPECT.is_match(bytes) {
         return 0;
     }
     let mut spans = Vec::new();
@@ -148,8 +146,10 @@ fn members_of(members: &mut [Member], secrecy: Option<Secrecy>) -> u64 {
                 && !matches!(value, Json::Number(_))
         });
         let labelled = label.filter(|_| key.eq_ignore_ascii_case("value"));
-        in_values += walk(value, Secrecy::of(key.as_bytes()).or(labelled).or(inherited));
-        in_keys += text(key);
+        let has_a_cue = CUES.any_in(key.as_bytes());
+        let named = if has_a_cue { Secrecy::of(key.as_bytes()) } else { None };
+        in_values += walk(value, named.or(labelled).or(inherited));
+        in_keys += if has_a_cue { text(key) } else { 0 };
     }
     if in_keys > 0 {
         keep_keys_distinct(members);

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::compile;
+use super::cues::CUES;
 
 /// How every name of a secret ends.
 pub const ENDINGS: &str = r"(?:pass(?:word|wd|phrase)?|pwd|secret(?:_?string|_key_base)?|token|key|credential|auth(?:orization)?|cookie|sig(?:nature)?)s?";
@@ -57,11 +58,15 @@ static KINDS: LazyLock<Vec<(Regex, Option<Secrecy>)>> = LazyLock::new(|| {
     .into()
 });
 
+pub static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i)({ENDINGS}){SUFFIX}$")));
+
+pub fn cue() -> String {
+    format!("(?i:{ENDINGS}{SUFFIX}(?:[^a-z]|$))")
+}
+
 impl Secrecy {
     pub fn of(name: &[u8]) -> Option<Self> {
-        static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i)({ENDINGS}){SUFFIX}$")));
-        thread_local!(static OWN_ANY: Regex = ANY.clone());
-        if !OWN_ANY.with(|any| any.is_match(name)) {
+        if !CUES.any_in(name) {
             return None;
         }
         let name = &name[..ANY.captures(name)?.get(1)?.end()];

@@ -22,8 +22,25 @@ const TOKENS: &[&str] = &[
     r"pypi-AgE[\w-]{30,}",
     r"AIza[\w-]{30,}",
     r"(?:ya29\.|GOCSPX-|hv[sb]\.)[\w-]{20,}",
-    r"(?:bot)?[0-9]{8,10}:AA[\w-]{30,}",
 ];
+
+/// Some part of what each of the other shapes matches. It opens with fixed text, and is soon known to match or not.
+const CUES: &[&str] = &[
+    r":AA[\w-]{30}",
+    r"eyJ[\w-]{8}",
+    r"SG\.[\w-]{16}",
+    r"sk-[\w-]{16}",
+    r"hooks\.slack",
+    "PRIVATE KEY",
+    r"(?i:bearer)[ \t]",
+    r#"://(?:[^\s:/"\[]*:|[\w-]{20})"#,
+    r"curl\b",
+    "mysql|mariadb|sshpass|(?:docker|podman) login",
+];
+
+pub fn cues() -> String {
+    [TOKENS, CUES].concat().join("|")
+}
 
 /// A token starts a word, or follows an escape or a terminal's colour code.
 const START: &str = r"(?:\b|_|\\[nrt]|%[0-9A-Fa-f]{2}|\[[0-9;]{0,12}m)";
@@ -51,7 +68,7 @@ pub static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
     let begin = "-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----";
     let word = r#"["']?([^\s"'$-][^\s"']*)"#;
     let shapes = [
-        (format!("{START}({})", TOKENS.join("|")), always),
+        (format!(r"{START}({}|(?:bot)?[0-9]{{8,10}}:AA[\w-]{{30,}})", TOKENS.join("|")), always),
         (format!(r"{START}(eyJ[\w-]{{8,}}\.[\w-]{{2,}}\.[\w-]*)"), always),
         (format!(r"{START}(SG\.[\w-]{{16,}}\.[\w-]{{16,}})"), always),
         (format!(r"{START}(sk-[\w-]{{16,}})"), looks_random),

@@ -27,7 +27,12 @@ impl Entry {
     pub fn new(position: u64, mut line: Vec<u8>, sealed: &[u8]) -> Self {
         let line_len = line.len();
         line.extend_from_slice(sealed);
-        Self { position, bytes: line.into(), line_len }
+        Self::of(position, line.into(), line_len)
+    }
+
+    /// From a line and its sealed content, end to end.
+    pub(super) fn of(position: u64, bytes: Bytes, line_len: usize) -> Self {
+        Self { position, bytes, line_len }
     }
 
     pub fn line(&self) -> &[u8] {

@@ -128,12 +128,17 @@ impl ViewsMut for Layers {
         self.active.set(key, Some(value), Standing::New);
     }
 
-    fn grow(&mut self, list: &List, grow: &mut dyn FnMut(&mut [u8]) -> usize) -> Result<(), ViewError> {
+    fn grow(
+        &mut self,
+        list: &List,
+        more: usize,
+        grow: &mut dyn FnMut(&mut [u8]) -> usize,
+    ) -> Result<(), ViewError> {
         let key = self.keep_for_undo(list.key());
-        if self.active.edit(key, List::STEP, &mut *grow).is_none() {
+        if self.active.edit(key, more, &mut *grow).is_none() {
             let mut row = mem::take(&mut self.list);
             self.find(key)?.as_deref().unwrap_or(List::EMPTY).clone_into(&mut row);
-            row.extend_from_slice(&[0; List::STEP]);
+            row.resize(row.len() + more, 0);
             let kept = grow(&mut row);
             self.active.set(key, Some(&row[..kept]), Standing::Covering);
             self.list = row;

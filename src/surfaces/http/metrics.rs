@@ -46,6 +46,8 @@ impl Metrics {
             "Batches made durable, one fsync each",
             ConstCounter::new(store.commits()),
         );
+        let indexed = ConstCounter::new(pipeline.services.search.changes_indexed());
+        registry.register("memories_indexed", "Changes to memories that search has taken in", indexed);
         for (name, help, value) in [
             ("log_position", "The position of the newest durable record", store.durable_position() as i64),
             (

@@ -101,4 +101,49 @@ fn a_scope_gives_the_memories_that_apply_there() {
     let scopes = |scope: &str| alice.each(&format!("memory/retrieve?q=tea&scope={scope}"), "/scope");
     assert_eq!(scopes("conversation:c1"), json!(["conversation:c1", project, "global"]));
     assert_eq!((scopes(&project), scopes("global")), (json!([project, "global"]), json!(["global"])));
+    let newest = alice.each("memory/retrieve?scope=conversation:c1&limit=2", "/scope");
+    assert_eq!(newest, json!(["conversation:c1", project]));
+}
+
+#[test]
+fn a_large_owners_index_is_made_before_any_search_and_again_after_a_start() {
+    let site = Site::new();
+    let server = site.serve();
+    let indexed = |server: &Server, count: u64| {
+        let metrics =
+            || server.operator().open("GET", "/metrics", b"").unwrap().body_mut().read_to_string().unwrap();
+        eventually("the index", || {
+            metrics().contains(&format!("docket_memories_indexed_total {count}\n")).then_some(())
+        })
+    };
+    server.alice().with("X-Hux-Subject", BOB).make("memory", json!({"content": "note1"}));
+    let memories = in_parallel(8, |thread| {
+        let alice = server.alice();
+        Vec::from_iter(
+            (0..128)
+                .map(|n| alice.make("memory", json!({"content": format!("tea note{}", 128 * thread + n)}))),
+        )
+    });
+    indexed(&server, 1024);
+    server.alice().act("POST", &memories[0][7], "/forget", json!({})).expect(200);
+    assert_eq!(found(&server.worker(), "note7 note1000"), json!(["tea note1000"]));
+    server.kill();
+
+    let server = site.serve();
+    indexed(&server, 1025);
+    assert_eq!(found(&server.worker(), "note7 note1"), json!(["tea note1"]));
+    indexed(&server, 1025);
+}
+
+#[test]
+fn the_rarest_words_of_a_long_question_count() {
+    let site = Site::new();
+    let server = site.serve();
+    let common = Vec::from_iter((0..300).map(|n| format!("word{n}"))).join(" ");
+    for content in [&common, &common, "walrus"] {
+        server.alice().make("memory", json!({"content": content}));
+    }
+    assert!(
+        found(&server.worker(), &format!("{common} walrus")).as_array().unwrap().contains(&json!("walrus"))
+    );
 }

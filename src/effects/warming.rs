@@ -1,0 +1,73 @@
+//! Keeps the search indexes of owners with many memories close to the log, so that no search has to make one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use docket_contracts::identity::{Identity, Subject, TenantSlot};
+use docket_contracts::log::Family;
+use docket_projections::memory::{changes, milestones};
+use foldhash::HashMap;
+use pollster::block_on;
+
+use crate::operation::Services;
+use crate::store::StoreError;
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// Bounds the memory that is spent on owners who may never search.
+const MOST_CHANGES: u64 = 500_000;
+/// Older ones would not fit in that anyway.
+const MOST_MILESTONES: u64 = 512;
+
+#[derive(Default)]
+struct Warmer {
+    /// How many milestones it has seen to.
+    passed: u64,
+    /// How many changes each owner had.
+    warm: HashMap<(TenantSlot, Subject), u64>,
+}
+
+pub async fn run(services: &Arc<Services>) {
+    let mut warmer = Warmer::default();
+    loop {
+        if services.store.term().is_none() {
+            // Only a leader searches, and no erasure would reach an index that was left.
+            services.search.clear();
+            warmer = Warmer::default();
+        } else if let Ok(count) = services.store.peek(|views| milestones().len(views))
+            && count != warmer.passed
+        {
+            let services = services.clone();
+            let work = move || {
+                let _left_to_the_search = block_on(warmer.catch_up(&services, count));
+                warmer
+            };
+            warmer = tokio::task::spawn_blocking(work).await.unwrap_or_default();
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+impl Warmer {
+    /// The owners who wrote last come first.
+    async fn catch_up(
+        &mut self,
+        Services { store, search, .. }: &Services,
+        count: u64,
+    ) -> Result<(), StoreError> {
+        let unseen =
+            std::mem::replace(&mut self.passed, count).max(count.saturating_sub(MOST_MILESTONES))..count;
+        let positions = store.look_durably(|views| milestones().slice(views, unseen)).await?;
+        for entry in store.read(Some(Family::Memory), &positions, usize::MAX).await?.iter().rev() {
+            let owner: Identity = entry.parse(entry.record()?.identity.map_or("null", |it| it.get()))?;
+            let (name, size) = (
+                (owner.tenant_slot.clone(), owner.subject.clone()),
+                store.peek(|views| changes(&owner).len(views))?,
+            );
+            if self.warm.values().sum::<u64>() - self.warm.get(&name).unwrap_or(&0) + size <= MOST_CHANGES {
+                self.warm.insert(name, size);
+                search.ask(store, &owner, |_| ()).await?;
+            }
+        }
+        Ok(())
+    }
+}
