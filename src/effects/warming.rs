@@ -14,9 +14,9 @@ use crate::store::StoreError;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Bounds the memory that is spent on owners who may never search.
-const MOST_CHANGES: u64 = 500_000;
+const MOST_CHANGES: u64 = 200_000;
 /// Older ones would not fit in that anyway.
-const MOST_MILESTONES: u64 = 512;
+const MOST_MILESTONES: u64 = 256;
 
 #[derive(Default)]
 struct Warmer {

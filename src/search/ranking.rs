@@ -1,7 +1,8 @@
 //! BM25, for 64 documents at a time.
 //!
-//! Documents of one length share a block, where a term has a bit mask for each number of times that it occurs. So a few
-//! operations on masks rule out all of a block that cannot make the page, and only what is left is scored.
+//! Documents of one length share a block, where a term has a bit mask for each number of times that it occurs. Terms are
+//! weighed from the rarest on. Before a common one, the documents that can no longer make the page are dropped, as in
+//! MaxScore, and then cost it nothing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,8 +11,8 @@ use foldhash::HashMap;
 
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
-/// Weights are whole numbers, so that a score and its bound agree in whatever order they are summed.
-const WEIGHT_OF_ONE: f64 = 1e12;
+/// What the terms of a question are worth together.
+const FULL_SCORE: u32 = u32::MAX / 2;
 const BLOCK: usize = u64::BITS as usize;
 /// Lengths are rounded to this many bits, so that documents of like lengths share blocks.
 const LENGTH_BITS: u32 = 4;
@@ -48,54 +49,32 @@ pub struct Ranking {
     total_length: u64,
 }
 
-/// A term's postings, which are read from the newest block back.
-struct Reader<'a> {
-    rarity: f64,
-    unread: &'a [Posting],
-    here: &'a [Posting],
+/// One block's part in a search. Scores are whole numbers, so that they and their bounds add up exactly.
+struct Race {
+    /// Those that can still make the page.
+    rivals: u64,
+    damping: f64,
+    best: u32,
+    scores: [u32; BLOCK],
 }
 
-impl Reader<'_> {
-    fn next_block(readers: &[Self]) -> Option<u32> {
-        readers.iter().filter_map(|reader| reader.unread.last()).map(|posting| posting.block).max()
-    }
-
-    fn go_to(&mut self, block: u32) {
-        if self.unread.last().is_some_and(|posting| posting.block > block) {
-            self.unread = &self.unread[..self.unread.partition_point(|posting| posting.block <= block)];
+impl Race {
+    fn weigh(&mut self, posting: &Posting, rarity: u32) {
+        let (members, times) = (posting.members & self.rivals, f64::from(posting.times));
+        if members != 0 {
+            let weight = (f64::from(rarity) * times / (times + self.damping)) as u32 + 1;
+            for place in places(members) {
+                self.scores[place] += weight;
+                self.best = self.best.max(self.scores[place]);
+            }
         }
-        let count = self.unread.iter().rev().take_while(|posting| posting.block == block).count();
-        (self.unread, self.here) = self.unread.split_at(self.unread.len() - count);
     }
 
-    fn weight(&self, posting: &Posting, damping: f64) -> u64 {
-        let times = f64::from(posting.times);
-        (self.rarity * times / (times + damping)) as u64
-    }
-
-    fn heaviest(&self, damping: f64) -> u64 {
-        self.here.last().map_or(0, |posting| self.weight(posting, damping))
-    }
-}
-
-/// The best so far, as scores with documents.
-struct Page {
-    most: usize,
-    best: BinaryHeap<Reverse<(u64, u32)>>,
-}
-
-impl Page {
-    /// The least score that puts a document on it.
-    fn needs(&self, document: u32) -> u64 {
-        let worst = self.best.peek().filter(|_| self.best.len() == self.most);
-        worst.map_or(1, |Reverse((score, its))| score + u64::from(document < *its))
-    }
-
-    fn add(&mut self, score: u64, document: u32) {
-        self.best.push(Reverse((score, document)));
-        if self.best.len() > self.most {
-            self.best.pop();
+    fn reaching(&self, least: u32) -> u64 {
+        if self.rivals == 0 || self.best < least {
+            return 0;
         }
+        self.rivals & self.scores.iter().rev().fold(0, |all, score| all << 1 | u64::from(*score >= least))
     }
 }
 
@@ -146,38 +125,69 @@ impl Ranking {
         most: usize,
         mut passes: impl FnMut(u32) -> bool,
     ) -> Vec<u32> {
-        let [mut asked, mut marked] =
-            [terms, marks].map(|terms| Vec::from_iter(terms.iter().map(|term| self.read(*term))));
-        let mut page = Page { most, best: BinaryHeap::new() };
-        while let Some(block) = Reader::next_block(&asked).min(Reader::next_block(&marked)) {
-            asked.iter_mut().chain(&mut marked).for_each(|reader| reader.go_to(block));
-            let Block { length, documents } = &self.blocks[block as usize];
-            let (damping, needed) = (self.damping(*length), page.needs(documents[documents.len() - 1]));
-            let rivals =
-                members(marked.iter().flat_map(|reader| reader.here)) & could_reach(needed, &asked, damping);
-            if rivals == 0 {
-                continue;
-            }
-            let mut scores = [0; BLOCK];
-            for reader in &asked {
-                for posting in reader.here {
-                    let weight = reader.weight(posting, damping);
-                    places(posting.members & rivals).for_each(|place| scores[place] += weight);
+        let race = |block: &Block| Race {
+            rivals: 0,
+            damping: self.damping(block.length),
+            best: 0,
+            scores: [0; BLOCK],
+        };
+        let mut races = Vec::from_iter(self.blocks.iter().map(race));
+        for posting in marks.iter().flat_map(|mark| &self.terms[*mark as usize].postings) {
+            races[posting.block as usize].rivals |= posting.members;
+        }
+        let scale = f64::from(FULL_SCORE) / terms.iter().map(|term| self.rarity(*term)).sum::<f64>();
+        let scaled = |term: &Term| ((scale * self.rarity(*term)).ceil() as u32, &self.terms[*term as usize]);
+        let mut asked = Vec::from_iter(terms.iter().map(scaled));
+        asked.sort_by_key(|(rarity, _)| Reverse(*rarity));
+        // No weight is above its term's rarity.
+        let (mut to_come, mut work): (u32, u32) = (asked.iter().map(|(rarity, _)| rarity).sum(), 0);
+        for (rarity, term) in asked {
+            work += term.documents;
+            // Dropping has a cost of its own, and none can be dropped while most of a score is still to come.
+            if work > self.documents / 4 && to_come < FULL_SCORE / 2 {
+                work = 0;
+                if let Some((worst, _)) = self.page(&races, most, to_come + 1, &mut passes).get(most - 1) {
+                    races.iter_mut().for_each(|race| race.rivals = race.reaching(worst - to_come));
                 }
             }
-            for place in places(rivals) {
-                if scores[place] >= page.needs(documents[place]) && passes(documents[place]) {
-                    page.add(scores[place], documents[place]);
+            term.postings.iter().for_each(|posting| races[posting.block as usize].weigh(posting, rarity));
+            to_come -= rarity;
+        }
+        self.page(&races, most, 1, &mut passes).into_iter().map(|(_, document)| document).collect()
+    }
+
+    /// The best so far of those that have `least`, with their scores.
+    fn page(
+        &self,
+        races: &[Race],
+        most: usize,
+        mut least: u32,
+        mut passes: impl FnMut(u32) -> bool,
+    ) -> Vec<(u32, u32)> {
+        let mut page = BinaryHeap::new();
+        for (race, block) in races.iter().zip(&self.blocks).rev() {
+            for place in places(race.reaching(least)) {
+                let scored = (race.scores[place], block.documents[place]);
+                if (page.len() < most || page.peek().is_some_and(|Reverse(worst)| *worst < scored))
+                    && passes(scored.1)
+                {
+                    page.push(Reverse(scored));
+                    if page.len() > most {
+                        page.pop();
+                    }
+                    least = page
+                        .peek()
+                        .filter(|_| page.len() == most)
+                        .map_or(least, |Reverse((score, _))| *score);
                 }
             }
         }
-        page.best.into_sorted_vec().into_iter().map(|Reverse((_, document))| document).collect()
+        page.into_sorted_vec().into_iter().map(|Reverse(scored)| scored).collect()
     }
 
-    fn read(&self, term: Term) -> Reader<'_> {
-        let Occurrences { documents, postings } = &self.terms[term as usize];
-        let rarity = ((f64::from(self.documents - documents) + 0.5) / (f64::from(*documents) + 0.5)).ln_1p();
-        Reader { rarity: WEIGHT_OF_ONE * (K1 + 1.0) * rarity, unread: postings, here: &[] }
+    fn rarity(&self, term: Term) -> f64 {
+        let having = self.documents_with(term);
+        ((f64::from(self.documents - having) + 0.5) / (f64::from(having) + 0.5)).ln_1p()
     }
 
     fn damping(&self, length: u32) -> f64 {
@@ -185,25 +195,11 @@ impl Ranking {
     }
 }
 
-/// Those of a block that no one term keeps from a score, however well they do on the others.
-fn could_reach(score: u64, asked: &[Reader], damping: f64) -> u64 {
-    let bound: u64 = asked.iter().map(|reader| reader.heaviest(damping)).sum();
-    let Some(to_spare) = bound.checked_sub(score) else { return 0 };
-    let heavy_enough = |reader: &Reader| match reader.heaviest(damping).saturating_sub(to_spare) {
-        0 => u64::MAX,
-        least => members(reader.here.iter().filter(|posting| reader.weight(posting, damping) >= least)),
-    };
-    asked.iter().map(heavy_enough).fold(u64::MAX, |left, enough| left & enough)
-}
-
-fn members<'a>(postings: impl Iterator<Item = &'a Posting>) -> u64 {
-    postings.fold(0, |all, posting| all | posting.members)
-}
-
-/// The newest first.
 fn places(mut members: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        members.checked_ilog2().inspect(|place| members ^= 1 << place).map(|place| place as usize)
+        let place = (members != 0).then(|| members.trailing_zeros() as usize);
+        members &= members.wrapping_sub(1);
+        place
     })
 }
 
@@ -228,6 +224,11 @@ mod tests {
         ranking
     }
 
+    /// Some are in most documents, and some in few.
+    fn term() -> impl Strategy<Value = Term> {
+        (1..400u32).prop_map(|n| 3 + 2 * (400 / n).ilog2() + n % 2).prop_map(|term| term.min(19))
+    }
+
     /// The formula, as textbooks give it.
     fn score(text: &[Term], question: &[Term], ranking: &Ranking) -> f64 {
         let (count, length) = (f64::from(ranking.documents), f64::from(rounded(text.len() as u32)));
@@ -247,12 +248,12 @@ mod tests {
 
         #[test]
         fn gives_what_scoring_every_document_would(
-            texts in prop::collection::vec(prop::collection::vec(3..12u32, 1..5).prop_union(prop::collection::vec(3..12u32, 16..20)), 1..700),
-            question in prop::sample::subsequence(Vec::from_iter(3..12), 1..6),
+            texts in prop::collection::vec(prop::collection::vec(term(), 1..5).prop_union(prop::collection::vec(term(), 16..20)), 1..700),
+            question in prop::sample::subsequence(Vec::from_iter(3..20), 1..9),
             marks in prop::sample::subsequence(&MARKS, 1..4),
             most in 1..12usize,
         ) {
-            let (ranking, passes) = (ranking(12, texts.iter().cloned()), |document: u32| document % 5 != 1);
+            let (ranking, passes) = (ranking(20, texts.iter().cloned()), |document: u32| document % 5 != 1);
             let scored = |document: u32| score(&texts[document as usize], &question, &ranking);
             let mut all = Vec::from_iter((0..texts.len() as u32).rev());
             all.retain(|it| scored(*it) > 0.0 && passes(*it) && marks.contains(&(it % 3)));
@@ -263,15 +264,15 @@ mod tests {
     }
 
     #[test]
-    fn looks_at_a_page_of_documents_however_many_match() {
+    fn looks_at_few_documents_however_many_match() {
         let ranking = ranking(5006, (0..50_000).map(|n| vec![3, 4, 5, 6 + n % 5000]));
-        for (question, most_seen) in [(&[3][..], 10), (&[3, 4, 5], 10), (&[3, 4, 5, 77], 20)] {
+        for question in [&[3][..], &[3, 4, 5], &[3, 4, 5, 77]] {
             let mut seen = 0;
             let page = ranking.best(question, &MARKS, 10, |_| {
                 seen += 1;
                 true
             });
-            assert_eq!((page.len(), seen), (10, most_seen), "{question:?}");
+            assert!(page.len() == 10 && seen <= 2 * BLOCK, "{question:?}: {seen}");
         }
     }
 }
