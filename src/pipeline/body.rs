@@ -13,7 +13,7 @@ use crate::operation::{BODY_LIMIT, Descriptor, Method};
 
 /// A body over this size waits for a turn before it is read, and so takes no more places than one of this size.
 pub(super) const LARGE_BYTES: usize = 4 << 20;
-/// Work on a body up to this size takes under a millisecond, and handing it over would add a quarter to that.
+/// Work on a body up to this size mostly takes under a millisecond, and handing it over would add a quarter to that.
 const QUICK_BYTES: usize = 128 << 10;
 
 pub trait Incoming: Body<Error: std::error::Error> + Unpin {}

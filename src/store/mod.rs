@@ -43,7 +43,7 @@ use docket_projections::views::{ViewError, Views};
 use docket_projections::{Head, index};
 use parking_lot::{Condvar, Mutex, RwLock};
 use tokio::sync::futures::Notified;
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::{Semaphore, SetOnce, watch};
 use uuid::Uuid;
 
 pub use backup::Backup;
@@ -100,6 +100,7 @@ pub struct Store {
     batch_waiting: Condvar,
     flush_due: Condvar,
     wakes: Wakes,
+    shared_pages: Semaphore,
     commits: AtomicU64,
     /// Where the replay that is running has got to; 0 if none is.
     replayed: AtomicU64,
@@ -185,6 +186,7 @@ impl Store {
             batch_waiting: Condvar::new(),
             flush_due: Condvar::new(),
             wakes: Wakes::default(),
+            shared_pages: Semaphore::new(pages::SHARED_PAGES),
             commits: AtomicU64::new(0),
             replayed: AtomicU64::new(0),
         });

@@ -8,6 +8,8 @@ use pollster::block_on;
 use super::log::Entry;
 use super::{Store, StoreError};
 
+/// More pages than this at once are read as any other, so that threads stay few.
+pub(super) const SHARED_PAGES: usize = 4;
 const READERS: usize = 4;
 /// Fewer are read sooner than they are handed over.
 const LEAST_SHARED_OUT: usize = 32;
@@ -24,9 +26,11 @@ impl Store {
         mut budget: usize,
     ) -> Result<Vec<Entry>, StoreError> {
         let gaps = positions.array_windows().filter(|[a, b]| a.abs_diff(*b) >= APART).count();
-        if gaps < LEAST_SHARED_OUT || self.is_stepped {
+        let turn =
+            (gaps >= LEAST_SHARED_OUT && !self.is_stepped).then(|| self.shared_pages.try_acquire().ok());
+        let Some(Some(_turn)) = turn else {
             return self.read(Some(family), positions, budget).await;
-        }
+        };
         let parts = positions.chunks(positions.len().div_ceil(READERS));
         let readers = Vec::from_iter(parts.clone().map(|part| {
             let (store, part) = (self.clone(), part.to_vec());

@@ -93,7 +93,13 @@ fn a_batch_is_all_or_none() {
 
     let bad_kind = json!({"items": [message("a"), {"kind": "approval.resolved", "summary": "b"}]});
     alice.post(&batch, &bad_kind).refused(422, "unprocessable", "items[1].kind");
-    // This one fails only after its first two events were appended.
+    let wrapped_kind = json!({"items": [{"kind": {"message.user": null}, "summary": "b"}]});
+    alice.post(&batch, &wrapped_kind).refused(
+        422,
+        "unprocessable",
+        "items[0].kind: must be one of message.user",
+    );
+    // This one fails only after its first two events have their places.
     alice.post(&batch, &json!({"items": [message("a"), keyed("b"), keyed("c")]})).refused(
         409,
         "conflict",
