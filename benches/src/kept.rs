@@ -168,8 +168,12 @@ pub async fn as_records_grow(mut docket: Docket, plan: &Plan) -> anyhow::Result<
         fillers.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
 
         let timed = async |docket: &Docket, method, path, turns| {
-            let mut caller = Caller::open(docket, owner).await?;
-            let seconds = median(turns, async |_| caller.call(method, path, "", 200).await.map(drop)).await?;
+            let (mut connection, subject) = (docket.connect().await?, &workload::subject(owner));
+            let path = &format!("/hux/v1/{path}");
+            let turn = async |_| {
+                connection.call(Request { method, ..Request::get(path, subject) }, 200).await.map(drop)
+            };
+            let seconds = median(turns, turn).await?;
             anyhow::Ok(format!(" {:.1} |", seconds * 1e3))
         };
         once[0].1 += &timed(&docket, "GET", searches[1], 1).await?;

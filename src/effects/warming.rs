@@ -10,11 +10,12 @@ use foldhash::HashMap;
 use pollster::block_on;
 
 use crate::operation::Services;
+use crate::search::Index;
 use crate::store::StoreError;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Bounds the memory that is spent on owners who may never search.
-const MOST_CHANGES: u64 = 200_000;
+const MOST_MEMORIES: u64 = 200_000;
 /// Older ones would not fit in that anyway.
 const MOST_MILESTONES: u64 = 256;
 
@@ -22,7 +23,7 @@ const MOST_MILESTONES: u64 = 256;
 struct Warmer {
     /// How many milestones it has seen to.
     passed: u64,
-    /// How many changes each owner had.
+    /// The size of each owner's index.
     warm: HashMap<(TenantSlot, Subject), u64>,
 }
 
@@ -38,7 +39,7 @@ pub async fn run(services: &Arc<Services>) {
         {
             let services = services.clone();
             let work = move || {
-                let _left_to_the_search = block_on(warmer.catch_up(&services, count));
+                let _tried_again_later = block_on(warmer.catch_up(&services, count));
                 warmer
             };
             warmer = tokio::task::spawn_blocking(work).await.unwrap_or_default();
@@ -49,24 +50,35 @@ pub async fn run(services: &Arc<Services>) {
 
 impl Warmer {
     /// The owners who wrote last come first.
-    async fn catch_up(
-        &mut self,
-        Services { store, search, .. }: &Services,
-        count: u64,
-    ) -> Result<(), StoreError> {
-        let unseen =
-            std::mem::replace(&mut self.passed, count).max(count.saturating_sub(MOST_MILESTONES))..count;
-        let positions = store.look_durably(|views| milestones().slice(views, unseen)).await?;
-        for entry in store.read(Some(Family::Memory), &positions, usize::MAX).await?.iter().rev() {
-            let owner: Identity = entry.parse(entry.record()?.identity.map_or("null", |it| it.get()))?;
-            let (name, size) = (
-                (owner.tenant_slot.clone(), owner.subject.clone()),
-                store.peek(|views| changes(&owner).len(views))?,
-            );
-            if self.warm.values().sum::<u64>() - self.warm.get(&name).unwrap_or(&0) + size <= MOST_CHANGES {
-                self.warm.insert(name, size);
-                search.ask(store, &owner, |_| ()).await?;
+    async fn catch_up(&mut self, services: &Services, count: u64) -> Result<(), StoreError> {
+        let unseen = self.passed.max(count.saturating_sub(MOST_MILESTONES))..count;
+        for position in
+            services.store.look_durably(|views| milestones().slice(views, unseen)).await?.into_iter().rev()
+        {
+            match self.warm_the_owner_at(position, services).await {
+                Ok(()) => {}
+                Err(StoreError::Unavailable) => return Err(StoreError::Unavailable),
+                Err(cause) => tracing::warn!(%cause, "an owner's search index could not be made"),
             }
+        }
+        self.passed = count;
+        Ok(())
+    }
+
+    async fn warm_the_owner_at(
+        &mut self,
+        position: u64,
+        Services { store, search, .. }: &Services,
+    ) -> Result<(), StoreError> {
+        let entry = &store.read(Some(Family::Memory), &[position], usize::MAX).await?[0];
+        let owner: Identity = entry.parse(entry.record()?.identity.map_or("null", |it| it.get()))?;
+        let name = (owner.tenant_slot.clone(), owner.subject.clone());
+        let added = match self.warm.contains_key(&name) {
+            true => 0,
+            false => store.peek(|views| changes(&owner).len(views))?,
+        };
+        if self.warm.values().sum::<u64>() + added <= MOST_MEMORIES {
+            self.warm.insert(name, search.ask(store, &owner, Index::size).await?);
         }
         Ok(())
     }

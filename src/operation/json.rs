@@ -18,9 +18,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 2 << 20;
 
 const HASHED_AT_ONCE: usize = 4 << 10;
-const MANY_VALUES: usize = 1 << 16;
 /// Most objects have no more members than this.
-const FEW: usize = 6;
+const FEW: usize = 12;
 
 pub type Member<'a> = (Cow<'a, str>, Json<'a>);
 
@@ -38,7 +37,8 @@ pub enum Json<'a> {
 
 impl<'a> Json<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Error> {
-        let mut parser = Parser { text, jiter: Jiter::new(text.as_bytes()), values: 0 };
+        let mut parser =
+            Parser { text, jiter: Jiter::new(text.as_bytes()), values: 0, members: Vec::with_capacity(FEW) };
         parser.document().map_err(|flaw| match flaw {
             Flaw::Syntax(JiterError { error_type: JsonError(UnexpectedEndOfHexEscape | LoneLeadingSurrogateInHexEscape), index }) => {
                 let at = parser.jiter.error_position(index);
@@ -144,7 +144,7 @@ impl<'a> Json<'a> {
                 write_each(*b"[]", items, out, |item, out| item.feed_digest(&[], hasher, out))
             }
             Self::Object(members) => {
-                let mut sorted: SmallVec<[_; 2 * FEW]> =
+                let mut sorted: SmallVec<[_; FEW]> =
                     members.iter().filter(|(key, _)| !ignored.contains(&&**key)).collect();
                 sorted.sort_unstable_by_key(|(key, _)| key);
                 write_each(*b"{}", sorted, out, |(key, value), out| {
@@ -190,6 +190,8 @@ struct Parser<'a> {
     text: &'a str,
     jiter: Jiter<'a>,
     values: usize,
+    /// Those of the objects that are open, so that each object allocates once, and no more than it needs.
+    members: Vec<Member<'a>>,
 }
 
 impl<'a> Parser<'a> {
@@ -239,17 +241,15 @@ impl<'a> Parser<'a> {
     }
 
     fn members(&mut self, depth_left: usize) -> Result<Vec<Member<'a>>, Flaw> {
-        let (mut members, mut next) =
-            (Vec::with_capacity(FEW), self.jiter.known_object()?.map(|key| within(self.text, key)));
+        let (start, mut next) =
+            (self.members.len(), self.jiter.known_object()?.map(|key| within(self.text, key)));
         while let Some(key) = next {
             let peek = self.jiter.peek()?;
-            members.push((key, self.value(peek, depth_left)?));
+            let value = self.value(peek, depth_left)?;
+            self.members.push((key, value));
             next = self.jiter.next_key()?.map(|key| within(self.text, key));
         }
-        // A body of many small objects would otherwise take several times the memory.
-        if self.values > MANY_VALUES {
-            members.shrink_to_fit();
-        }
+        let members = self.members.split_off(start);
         match repeated(&members) {
             Some(key) => Err(Flaw::Repeated(key.to_owned())),
             None => Ok(members),
@@ -259,7 +259,7 @@ impl<'a> Parser<'a> {
 
 fn repeated<'a>(members: &'a [Member]) -> Option<&'a str> {
     let mut keys = members.iter().map(|(key, _)| &**key);
-    if members.len() <= 2 * FEW {
+    if members.len() <= FEW {
         return std::iter::from_fn(|| Some((keys.next()?, keys.clone())))
             .find_map(|(key, mut later)| later.find(|it| *it == key));
     }
@@ -302,6 +302,13 @@ mod tests {
             "gyi9NeS0BTxORcVFzNUmq0wKaOah1RdvQf5bceAbcnQ=",
             "stored fingerprints rest on it"
         );
+    }
+
+    #[test]
+    fn an_object_holds_no_room_to_spare() {
+        let Json::Array(items) = Json::parse(r#"[{},{"a":{"b":1,"c":2}}]"#).unwrap() else { panic!() };
+        let room = |json: &Json| if let Json::Object(members) = json { members.capacity() } else { panic!() };
+        assert_eq!([&items[0], &items[1], items[1].get("a").unwrap()].map(room), [0, 1, 2]);
     }
 
     #[test]

@@ -28,7 +28,9 @@ pub fn body<T: DeserializeOwned>(json: &Json) -> Result<T, Error> {
     T::deserialize(json).or_else(|_| {
         serde_path_to_error::deserialize(json).map_err(|error| {
             let message = error.inner().to_string();
-            let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
+            // A number's error has a place, which is only one within the number.
+            let placed = message.rsplit_once(" at line ").filter(|_| error.inner().line() > 0);
+            let problem = placed.map_or(&*message, |(problem, _)| problem);
             field_error(Code::Unprocessable, error.path(), problem)
         })
     })

@@ -92,6 +92,11 @@ impl Index {
         }
     }
 
+    /// How many memories it has.
+    pub fn size(&self) -> u64 {
+        self.documents.len() as u64
+    }
+
     /// Whether so much of it is erased that it is better made anew.
     pub(super) fn is_worn(&self) -> bool {
         2 * self.erased > self.documents.len()

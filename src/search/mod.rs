@@ -54,14 +54,25 @@ impl Search {
     ) -> Result<T, StoreError> {
         let follower = self.follower(owner);
         let (mut follower, until) = (follower.lock().await, store.durable_position());
+        self.catch_up(&mut follower, (store, owner), until).await?;
         if follower.index.is_worn() {
             *follower = Follower::default();
+            self.catch_up(&mut follower, (store, owner), until).await?;
         }
+        Ok(ask(&follower.index))
+    }
+
+    async fn catch_up(
+        &self,
+        follower: &mut Follower,
+        (store, owner): (&Store, &Identity),
+        until: u64,
+    ) -> Result<(), StoreError> {
         while let count @ 1.. = follower.step(store, owner, until).await? {
             self.changes_indexed.fetch_add(count, Ordering::Relaxed);
             tokio::task::yield_now().await;
         }
-        Ok(ask(&follower.index))
+        Ok(())
     }
 
     /// Since the start.

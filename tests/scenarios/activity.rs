@@ -93,6 +93,8 @@ fn a_batch_is_all_or_none() {
 
     let bad_kind = json!({"items": [message("a"), {"kind": "approval.resolved", "summary": "b"}]});
     alice.post(&batch, &bad_kind).refused(422, "unprocessable", "items[1].kind");
+    let placed_kind = json!({"items": [{"kind": "failed at line 3", "summary": "b"}]});
+    alice.post(&batch, &placed_kind).refused(422, "unprocessable", "at line 3`, expected one of");
     let wrapped_kind = json!({"items": [{"kind": {"message.user": null}, "summary": "b"}]});
     alice.post(&batch, &wrapped_kind).refused(
         422,

@@ -133,6 +133,10 @@ fn a_large_owners_index_is_made_before_any_search_and_again_after_a_start() {
     indexed(&server, 1025);
     assert_eq!(found(&server.worker(), "note7 note1"), json!(["tea note1"]));
     indexed(&server, 1025);
+
+    // An erasure has the index take in 1,023 more changes, and then be made anew without their words.
+    server.alice().post("/hux/v1/privacy/erase", &json!({})).expect(200);
+    indexed(&server, 2 * 2048);
 }
 
 #[test]
