@@ -1,7 +1,6 @@
 //! JSON as it was sent. `serde_json::Value` would round large numbers and drop a repeated key.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 use docket_contracts::{Code, Error};
 use docket_log_format::Hash;
@@ -258,13 +257,9 @@ impl<'a> Parser<'a> {
 }
 
 fn repeated<'a>(members: &'a [Member]) -> Option<&'a str> {
-    let mut keys = members.iter().map(|(key, _)| &**key);
-    if members.len() <= FEW {
-        return std::iter::from_fn(|| Some((keys.next()?, keys.clone())))
-            .find_map(|(key, mut later)| later.find(|it| *it == key));
-    }
-    let mut seen = HashSet::with_capacity(members.len());
-    keys.find(|key| !seen.insert(*key))
+    let mut keys: SmallVec<[&str; FEW]> = members.iter().map(|(key, _)| &**key).collect();
+    keys.sort_unstable();
+    keys.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
 }
 
 /// Borrows `part` from `text` if that is where it lies, as a string without escapes does.

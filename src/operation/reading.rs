@@ -9,7 +9,7 @@ use docket_contracts::log::Family;
 use docket_contracts::page::Page;
 use docket_log_format::Hash;
 use docket_projections::views::{List, ViewError, Views};
-use docket_projections::{access, index};
+use docket_projections::{Snapshot, access, index};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Descriptor;
 use super::links::Links;
-use super::render::{Render, snapshot, splice};
+use super::render::{Render, splice};
 use super::reply::{Rendered, Revised};
 use crate::git::Checkouts;
 use crate::policy::PolicyPort;
@@ -151,7 +151,8 @@ impl Reading {
             revision: u64,
         }
         let entry = self.entry(position).await?;
-        Ok(Revised(snapshot::<State>(&entry)?.state.revision, self.render(&entry, Render::Snapshot).await?))
+        let Snapshot::<State> { state, .. } = entry.parse(entry.record()?.data.get())?;
+        Ok(Revised(state.revision, self.render(&entry, Render::Snapshot).await?))
     }
 
     /// `{"items":[…]}`, with the members of `rest` after it.

@@ -1,7 +1,6 @@
 //! From a stored record to its public form. JSON is spliced from the stored bytes, not parsed into types.
 
 use docket_projections::Snapshot;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::store::log::Entry;
@@ -34,10 +33,6 @@ impl Render {
         out.push(b'}');
         Ok(())
     }
-}
-
-pub(super) fn snapshot<'a, State: Deserialize<'a>>(entry: &'a Entry) -> Result<Snapshot<State>, StoreError> {
-    entry.parse(entry.record()?.data.get())
 }
 
 /// Adds the members of a JSON object to the one that is being written.

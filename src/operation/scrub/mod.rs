@@ -146,10 +146,8 @@ fn members_of(members: &mut [Member], secrecy: Option<Secrecy>) -> u64 {
                 && !matches!(value, Json::Number(_))
         });
         let labelled = label.filter(|_| key.eq_ignore_ascii_case("value"));
-        let has_a_cue = CUES.any_in(key.as_bytes());
-        let named = if has_a_cue { Secrecy::of(key.as_bytes()) } else { None };
-        in_values += walk(value, named.or(labelled).or(inherited));
-        in_keys += if has_a_cue { text(key) } else { 0 };
+        in_values += walk(value, Secrecy::of(key.as_bytes()).or(labelled).or(inherited));
+        in_keys += text(key);
     }
     if in_keys > 0 {
         keep_keys_distinct(members);
